@@ -2,6 +2,7 @@
 package finding
 
 import (
+	"net/netip"
 	"time"
 
 	"github.com/sightline-runtime/sightline/coverage"
@@ -15,6 +16,8 @@ const (
 	Denied Action = "Denied"
 	// WouldDeny is for a monitor policy, and for an enforce policy in an enforcement gap.
 	WouldDeny Action = "WouldDeny"
+	// Reported is for a behavior that cannot be refused, such as dns.
+	Reported Action = "Reported"
 )
 
 // Violation is one or more equal operations of a subject that violate policies. Each verdict
@@ -22,8 +25,11 @@ const (
 type Violation struct {
 	Subject  string
 	Behavior coverage.Behavior
-	// Target is a path or address:port. Like all that a workload controls, it may hold any bytes.
-	Target   string
+	// Target is a path, address:port, protocol or domain name. Like all that a workload controls, it
+	// may hold any bytes.
+	Target string
+	// Flow is set for network and protocol.
+	Flow     Flow
 	Verdicts []Verdict
 	Count    uint64
 	// Time is that of the first operation, or for repeats the time at which they were collected.
@@ -32,10 +38,21 @@ type Violation struct {
 	Process *Process
 }
 
+// Flow describes a connection or an exchange of datagrams. What is not known is zero.
+type Flow struct {
+	Peer netip.AddrPort
+	// Domain is the name that the subject asked for and was given Peer's address.
+	Domain string
+	// Protocol is as a rule names it, but without the ALPN: "tls", not "tls/h2".
+	Protocol, ALPN string
+}
+
 // Verdict is one policy's part in a violation.
 type Verdict struct {
 	Policy string
-	Action Action
+	// Generation is that of the policy which was in force. It is zero for a file that gives none.
+	Generation int64
+	Action     Action
 }
 
 // Process is who made an operation. For an exec it is the program that was, or would have been,
