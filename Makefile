@@ -30,6 +30,8 @@ pack = go run ./internal/dist -bin $(BIN) -out $(DIST) -image '$(IMAGE)'
 crosscheck := go run ./internal/lab/crosscheck
 install := scripts/install.sh
 cluster_tools := go guests helm apiserver nodes
+# The real programs that the tests talk to.
+peers := prometheus alertmanager collector rsyslog dnsmasq clients
 
 .PHONY: help build image chart dist demo generate test lint check-generated unit kernel cluster cluster-up cluster-down soak fuzz bench tools guests clean
 
@@ -80,15 +82,15 @@ check-generated: ## Check that the generated files are current, changing nothing
 	scripts/check-generated.sh
 
 unit: ## Run the unit tests with the race detector (TESTFLAGS go to go test)
-	@$(install) go gcc promtool helm apiserver
+	@$(install) go gcc helm apiserver $(peers)
 	scripts/test.sh unit $(TESTFLAGS)
 
 kernel: ## Run the tests on this machine's kernel and in guests (as root; TESTFLAGS)
-	@$(install) go promtool guests
+	@$(install) go guests $(peers)
 	scripts/test.sh kernel $(TESTFLAGS)
 
 cluster: build image chart ## Install the chart on a two-node cluster and test it there (as root; TESTFLAGS)
-	@$(install) $(cluster_tools)
+	@$(install) $(cluster_tools) $(peers)
 	scripts/test.sh cluster $(TESTFLAGS)
 
 cluster-up: $(BIN)/lab-cluster ## Start such a cluster, for bin/lab-cluster to drive (as root)
@@ -104,7 +106,7 @@ $(BIN)/lab-cluster:
 	go build -o $@ ./internal/lab/cluster/ctl
 
 soak: build image chart ## Run the kernel and cluster tests that wait more than 90 s (as root; TESTFLAGS)
-	@$(install) promtool $(cluster_tools)
+	@$(install) $(cluster_tools) $(peers)
 	scripts/test.sh soak $(TESTFLAGS)
 
 fuzz: ## Run every fuzz target for FUZZTIME (10s)
@@ -116,7 +118,7 @@ bench: ## Measure the overhead of an operation, in guests
 	go run ./bench
 
 tools: ## Install all that the other targets need
-	@$(install) $(cluster_tools) gcc clang shellcheck promtool golangci-lint
+	@$(install) $(cluster_tools) $(peers) gcc clang shellcheck golangci-lint
 
 guests: ## Install QEMU, busybox and the guest kernels
 	@$(install) guests

@@ -13,6 +13,7 @@ kubernetes_version=1.34.3
 etcd_version=3.4.16
 helm_version=4.2.0
 containerd_version=v2.4.2
+collector_builder_version=v0.165.0
 cache=$SIGHTLINE_CACHE
 
 go_works() { go list -m &>/dev/null; }
@@ -33,7 +34,14 @@ missing_packages() {
 		have ip || echo iproute2
 		have mke2fs || echo e2fsprogs
 		;;
-	golangci-lint | promtool | helm | apiserver) ;;
+	clients)
+		have curl || echo curl
+		have openssl || echo openssl
+		have ssh || echo openssh-client
+		;;
+	# This package has the program alone, with no service.
+	dnsmasq) [[ -x /usr/sbin/dnsmasq ]] || have dnsmasq || echo dnsmasq-base ;;
+	golangci-lint | prometheus | alertmanager | collector | rsyslog | helm | apiserver) ;;
 	*) die "Unknown tool: $1" ;;
 	esac
 }
@@ -73,12 +81,53 @@ install_golangci_lint() {
 	mv "$scratch/lint/golangci-lint" "$binary"
 }
 
-# Installing the prometheus package would start a server. Later releases of
-# Debian package promtool by itself, and that name sorts last.
-install_promtool() {
-	! have promtool || return 0
-	unpack_deb 'prometheus|promtool' "$scratch/promtool"
-	mv "$scratch/promtool/usr/bin/promtool" "$cache/bin/"
+# Installing this package or the next two would start a server.
+install_prometheus() {
+	! all_on_path prometheus promtool || return 0
+	local root=$scratch/prometheus
+	unpack_deb prometheus "$root"
+	# Later releases of Debian package promtool by itself.
+	[[ -e $root/usr/bin/promtool ]] || unpack_deb promtool "$root"
+	mv "$root"/usr/bin/{prometheus,promtool} "$cache/bin/"
+}
+
+# Debian's Alertmanager does not start without its templates, which it reads from a fixed folder.
+install_alertmanager() {
+	local root=$scratch/alertmanager templates=/usr/share/prometheus/alertmanager
+	! { all_on_path alertmanager amtool && [[ -e $templates/default.tmpl ]]; } || return 0
+	unpack_deb prometheus-alertmanager "$root"
+	[[ -e $templates/default.tmpl ]] || scripts/as-root.sh install -D -m 644 -t "$templates" "$root$templates"/*.tmpl
+	mv "$root/usr/bin/prometheus-alertmanager" "$cache/bin/alertmanager"
+	mv "$root/usr/bin/amtool" "$cache/bin/"
+}
+
+# The rsyslogd in the cache's bin folder is a script that points the real one at its modules and libraries.
+install_rsyslog() {
+	local folder=$cache/rsyslog root=$scratch/rsyslog package modules
+	[[ ! -x $cache/bin/rsyslogd || ! -d $folder ]] || return 0
+	for package in rsyslog rsyslog-openssl libestr0 libfastjson4 liblognorm5; do
+		unpack_deb "$package" "$scratch/$package-package"
+		cp -aT "$scratch/$package-package" "$root"
+	done
+	rm -rf "$folder" "$root"/*.deb
+	mv -T "$root" "$folder"
+	modules=$(echo "$folder"/usr/lib/*/rsyslog)
+	printf '#!/usr/bin/env bash\nLD_LIBRARY_PATH=%q RSYSLOG_MODDIR=%q exec %q "$@"\n' \
+		"${modules%/*}" "$modules/" "$folder/usr/sbin/rsyslogd" >"$scratch/rsyslogd"
+	chmod +x "$scratch/rsyslogd"
+	mv "$scratch/rsyslogd" "$cache/bin/"
+}
+
+install_collector() {
+	local manifest=$PWD/scripts/collector.yaml binary
+	binary=$cache/otelcol-$(sha256sum <"$manifest" | cut -c 1-12)
+	if [[ ! -x $binary ]]; then
+		say "Building the OpenTelemetry Collector, which takes a few minutes"
+		GOBIN=$scratch CGO_ENABLED=0 go install -trimpath "go.opentelemetry.io/collector/cmd/builder@$collector_builder_version"
+		(cd "$scratch" && CGO_ENABLED=0 ./builder --config "$manifest" >&2)
+		mv "$scratch/collector/otelcol" "$binary"
+	fi
+	ln -sf "$binary" "$cache/bin/otelcol"
 }
 
 # Installing busybox-static would remove the host's busybox package.
@@ -174,7 +223,10 @@ for tool in "$@"; do
 	case $tool in
 	go) install_go ;;
 	golangci-lint) install_golangci_lint ;;
-	promtool) install_promtool ;;
+	prometheus) install_prometheus ;;
+	alertmanager) install_alertmanager ;;
+	collector) install_collector ;;
+	rsyslog) install_rsyslog ;;
 	guests) install_guests ;;
 	helm) install_helm ;;
 	apiserver) install_apiserver ;;
