@@ -40,10 +40,14 @@ func (k Key) compare(other Key) int {
 
 // Source returns the source that judges the behavior.
 func (b Behavior) Source() Source {
-	if b == Network {
+	switch b {
+	case Network, Protocol:
 		return EgressObserve
+	case DNS:
+		return DNSQuery
+	default:
+		return OpenExecObserve
 	}
-	return OpenExecObserve
 }
 
 // Needs returns the sources that it takes to observe, or to enforce, the behavior.

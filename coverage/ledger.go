@@ -218,6 +218,20 @@ func (l *Ledger) Status() []Status {
 	return statuses
 }
 
+// StatusOf returns the coverage of one subject's keys.
+func (l *Ledger) StatusOf(subject string) []Status {
+	l.lock()
+	defer l.mu.Unlock()
+	var statuses []Status
+	if sub := l.subjects[subject]; sub != nil {
+		for _, e := range sub.expectations {
+			e.settle(&l.clock)
+			statuses = append(statuses, e.status())
+		}
+	}
+	return statuses
+}
+
 // Gaps returns every gap, open or closed, sorted by start. Gaps of one key and reason neither
 // overlap nor touch, and a symptom is left out for the time that its cause is reported.
 func (l *Ledger) Gaps() []Gap {

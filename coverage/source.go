@@ -14,6 +14,7 @@ const (
 	OpenExecObserve Source = "openexec-observe" // serves open and exec
 	ExecTrace       Source = "exec-trace"       // adds arguments to exec
 	EgressObserve   Source = "egress-observe"   // serves network and protocol
+	DNSQuery        Source = "dnsquery"         // serves dns, and the names in network rules
 )
 
 // Phase is the part of a source's lifecycle in which it failed.
@@ -29,6 +30,19 @@ const (
 type Failure struct {
 	Phase  Phase
 	Reason Reason
+}
+
+// Attempt is one try at bringing a source up, or at proving that it still works.
+type Attempt struct {
+	Source Source
+	Phase  Phase
+	// Retry is set if the source was failing before.
+	Retry        bool
+	Began, Ended time.Time
+	// Backend and Canary, the time that the canary took to come back, are set if it succeeded. Cause is set if not.
+	Backend string
+	Canary  time.Duration
+	Cause   Cause
 }
 
 // DropReason says where an event was lost.

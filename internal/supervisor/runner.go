@@ -71,7 +71,7 @@ func (r *runner) run(ctx context.Context) error {
 			}
 		case err := <-r.instance.readerFailed():
 			if r.instance.reader = nil; ctx.Err() == nil {
-				next.Reset(r.fail(coverage.PhaseRead, readerFailure(err)))
+				next.Reset(r.fail(coverage.PhaseRead, time.Now(), readerFailure(err)))
 			}
 		case done := <-r.rounds:
 			if r.instance != nil {
@@ -108,19 +108,24 @@ func (r *runner) step(ctx context.Context) time.Duration {
 	}
 	defer r.stepped.Store(&stepped)
 	if err != nil {
-		return r.fail(phase, err)
+		return r.fail(phase, stepped, err)
 	}
 
+	attempt := coverage.Attempt{Source: r.Name, Phase: phase, Retry: r.failing, Began: stepped, Backend: r.instance.backend, Canary: time.Since(began)}
 	if r.failing || phase == coverage.PhaseInit {
 		r.opts.Audit(ctx)
 	}
 	r.opts.Ledger.Prove(r.Name, r.instance.backend, began)
+	attempt.Ended = time.Now()
+	r.opts.Observer(attempt)
 	r.failing, r.misses, r.backoff = false, 0, 0
 	return r.opts.Interval
 }
 
-func (r *runner) fail(phase coverage.Phase, err error) time.Duration {
-	r.opts.Ledger.Fail(r.Name, phase, coverage.CauseOf(err, coverage.InitFailed))
+func (r *runner) fail(phase coverage.Phase, began time.Time, err error) time.Duration {
+	cause := coverage.CauseOf(err, coverage.InitFailed)
+	r.opts.Ledger.Fail(r.Name, phase, cause)
+	r.opts.Observer(coverage.Attempt{Source: r.Name, Phase: phase, Retry: r.failing, Began: began, Ended: time.Now(), Cause: cause})
 	r.failing, r.backoff = true, min(max(2*r.backoff, firstBackoff), maxBackoff)
 	return r.backoff
 }

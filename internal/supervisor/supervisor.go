@@ -37,6 +37,9 @@ type Attachment interface {
 	Close() error
 }
 
+// Observer is told of every attempt once the ledger has its result. It must not block.
+type Observer func(coverage.Attempt)
+
 // Options configures a Supervisor.
 type Options struct {
 	Ledger  *coverage.Ledger
@@ -45,6 +48,7 @@ type Options struct {
 	Audit func(context.Context)
 	// Interval is the time between rounds; the default is 5 s.
 	Interval time.Duration
+	Observer Observer
 }
 
 // Supervisor runs sources.
@@ -58,6 +62,9 @@ type Supervisor struct {
 // New registers the sources in the ledger, as Unknown.
 func New(opts Options) *Supervisor {
 	opts.Interval = cmp.Or(opts.Interval, 5*time.Second)
+	if opts.Observer == nil {
+		opts.Observer = func(coverage.Attempt) {}
+	}
 	s := &Supervisor{opts: opts, stopped: make(chan struct{})}
 	for _, source := range opts.Sources {
 		opts.Ledger.Register(source.Name)
