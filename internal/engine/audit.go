@@ -25,6 +25,7 @@ func (e *Engine) audit(ctx context.Context) {
 		e.checkMisses(a)
 	}
 	damaged, err := e.kernel.Audit()
+	e.census.Store(&census{e.kernel.Fills(), err})
 	if e.prober != nil {
 		// If this fails, so does the next canary.
 		_ = e.prober.links.Check()

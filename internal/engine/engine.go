@@ -41,6 +41,8 @@ type Options struct {
 	Hold func(fds []int) error
 	// Pins, if set, keeps subjects enforced after Run has returned. The engine becomes its only user.
 	Pins *bpf.Pins
+	// Observer, if set, is told of every attempt at a source.
+	Observer supervisor.Observer
 }
 
 // Engine is safe for concurrent use.
@@ -49,6 +51,7 @@ type Engine struct {
 	supervisor *supervisor.Supervisor
 	books      *books
 	off        atomic.Pointer[coverage.Cause]
+	census     atomic.Pointer[census]
 	stopping   <-chan struct{} // set before any source is attached
 
 	// mu guards what is in the kernel. Events are handled without it.
@@ -70,8 +73,9 @@ func New(opts Options) *Engine {
 	}
 	e := &Engine{opts: opts, books: newBooks(opts.Ledger, opts.Deliver), attached: map[coverage.Source]*attachment{}}
 	e.supervisor = supervisor.New(supervisor.Options{
-		Ledger: opts.Ledger,
-		Audit:  e.audit,
+		Ledger:   opts.Ledger,
+		Audit:    e.audit,
+		Observer: opts.Observer,
 		Sources: []supervisor.Source{
 			e.source(coverage.OpenExecObserve, "", opts.FileBackends),
 			e.source(coverage.ExecTrace, coverage.OpenExecObserve, []string{string(bpf.Tracepoint)}),
@@ -112,6 +116,22 @@ func (e *Engine) Progress() time.Time { return e.supervisor.Progress() }
 // Rejections returns the backends of a source that were tried last and did not work.
 func (e *Engine) Rejections(source coverage.Source) []supervisor.Rejection {
 	return e.supervisor.Rejections(source)
+}
+
+// MapFill is how full a map is whose being full costs coverage.
+type MapFill = bpf.MapFill
+
+// Maps returns the maps as of the last audit, and none before the first. It waits for nothing.
+func (e *Engine) Maps() ([]MapFill, error) {
+	if last := e.census.Load(); last != nil {
+		return last.fills, last.err
+	}
+	return nil, nil
+}
+
+type census struct {
+	fills []MapFill
+	err   error // of the audit, which is what shows that the kernel holds what was stored
 }
 
 // prepare creates what all sources share, unless it is there.

@@ -46,7 +46,9 @@ func kernelPath(value policy.Path) bpf.Path {
 	return bpf.Path{Form: forms[value.Form], Text: value.Text}
 }
 
-func kernelAddress(value policy.Network) bpf.Address { return bpf.Address(value) }
+func kernelAddress(value policy.Network) bpf.Address {
+	return bpf.Address{Prefix: value.Prefix, Port: value.Port}
+}
 
 func merge[T comparable, V bpf.Path | bpf.Address](table *bpf.Table[V], from policy.Rules[T], own, allowing bpf.Mask, convert func(T) V) {
 	if table.Rules == nil {

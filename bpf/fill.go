@@ -1,0 +1,27 @@
+package bpf
+
+// MapFill is how many entries a map holds, and how many it can.
+type MapFill struct {
+	Name              string
+	Entries, Capacity uint64
+}
+
+// Fills returns the maps that refuse an entry when they are full, at a cost in coverage.
+func (k *Kernel) Fills() []MapFill {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+
+	var paths, addresses int
+	for _, t := range k.tables {
+		paths, addresses = paths+len(t.paths), addresses+len(t.addresses)
+	}
+	fill := func(name string, entries int) MapFill {
+		return MapFill{name, uint64(entries), uint64(k.maps.Maps[name].MaxEntries())}
+	}
+	return []MapFill{
+		fill("subjects", len(k.subjects)),
+		fill("tables", len(k.tableIDs)+1), // the first stands for no rules
+		fill("path_rules", paths),
+		fill("address_rules", addresses),
+	}
+}
