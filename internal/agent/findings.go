@@ -9,7 +9,6 @@ import (
 
 	"github.com/sightline-runtime/sightline/coverage"
 	"github.com/sightline-runtime/sightline/internal/finding"
-	"github.com/sightline-runtime/sightline/internal/report"
 	"github.com/sightline-runtime/sightline/internal/text"
 	"github.com/sightline-runtime/sightline/internal/workload"
 )
@@ -37,7 +36,7 @@ type line struct {
 	Pod       string            `json:"pod"`
 	Container string            `json:"container"`
 	ID        string            `json:"containerID"`
-	Process   report.Process    `json:"process"`
+	Process   finding.Actor     `json:"process"`
 }
 
 func newFindings(out io.Writer, node string, ledger *coverage.Ledger) *findings {
@@ -73,7 +72,7 @@ func (f *findings) run(ctx context.Context) {
 func (f *findings) write(v finding.Violation) error {
 	subject := workload.ParseSubject(v.Subject)
 	l := line{
-		Time: v.Time.UTC(), Behavior: v.Behavior, Target: text.Exact(v.Target), Count: v.Count, Process: report.NewProcess(v.Process),
+		Time: v.Time.UTC(), Behavior: v.Behavior, Target: text.Exact(v.Target), Count: v.Count, Process: v.Process.Actor(),
 		Node: f.node, Namespace: subject.Namespace, Pod: subject.Pod, Container: subject.Container, ID: subject.ID,
 	}
 	for _, verdict := range v.Verdicts {

@@ -26,7 +26,8 @@ type Finding struct {
 }
 
 type key struct {
-	finding.Verdict
+	Policy   string
+	Action   finding.Action
 	Behavior coverage.Behavior
 	Target   string
 }
@@ -53,7 +54,7 @@ func (f *Findings) Add(v finding.Violation) bool {
 	defer f.mu.Unlock()
 
 	isNew := func(verdict finding.Verdict) bool {
-		_, known := f.index[key{verdict, v.Behavior, v.Target}]
+		_, known := f.index[key{verdict.Policy, verdict.Action, v.Behavior, v.Target}]
 		return !known
 	}
 	if slices.ContainsFunc(v.Verdicts, isNew) {
@@ -64,7 +65,7 @@ func (f *Findings) Add(v finding.Violation) bool {
 	}
 
 	for _, verdict := range v.Verdicts {
-		k := key{verdict, v.Behavior, v.Target}
+		k := key{verdict.Policy, verdict.Action, v.Behavior, v.Target}
 		if i, known := f.index[k]; known {
 			f.all[i].Count += v.Count
 			if v.Time.After(f.all[i].Last) {

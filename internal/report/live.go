@@ -73,7 +73,7 @@ func who(p *finding.Process) string {
 	if p.PID == 0 {
 		return ""
 	}
-	words := p.Args
+	words := finding.Redact(p.Args)
 	if len(words) == 0 {
 		words = []string{p.Comm}
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/sightline-runtime/sightline/coverage"
@@ -36,24 +37,8 @@ type Entry struct {
 	Count    uint64            `json:"count"`
 	First    time.Time         `json:"first"`
 	Last     time.Time         `json:"last"`
-	Process  Process           `json:"process"`
-}
-
-// Process is the one that made a finding's first operation.
-type Process struct {
-	PID     uint32   `json:"pid"`
-	UID     uint32   `json:"uid"`
-	Comm    string   `json:"comm"`
-	Path    string   `json:"path"`
-	Args    []string `json:"args"`
-	ArgsCut bool     `json:"argsTruncated,omitempty"`
-	Parents []Parent `json:"parents"`
-}
-
-// Parent is one process in a chain of parents.
-type Parent struct {
-	PID  uint32 `json:"pid"`
-	Comm string `json:"comm"`
+	// Process made the first operation.
+	Process finding.Actor `json:"process"`
 }
 
 // Coverage is the ledger's account of the run.
@@ -92,10 +77,10 @@ type Events struct {
 // New builds the report of a ledger that has one subject, which has stopped.
 func New(ledger *coverage.Ledger, findings []Finding) Report {
 	r := Report{Version: version, Findings: make([]Entry, 0, len(findings)), Events: Events{Dropped: map[coverage.DropReason]uint64{}}}
-	processes := map[*finding.Process]Process{}
+	processes := map[*finding.Process]finding.Actor{}
 	for _, f := range findings {
 		if _, ok := processes[f.Process]; !ok {
-			processes[f.Process] = NewProcess(f.Process)
+			processes[f.Process] = f.Process.Actor()
 		}
 		r.Findings = append(r.Findings, Entry{
 			Policy: f.Policy, Behavior: f.Behavior, Target: text.Exact(f.Target), Action: f.Action, Count: f.Count,
@@ -120,25 +105,10 @@ func New(ledger *coverage.Ledger, findings []Finding) Report {
 	return r
 }
 
-// NewProcess makes a process fit for JSON.
-func NewProcess(from *finding.Process) Process {
-	p := Process{
-		PID: from.PID, UID: from.UID, Comm: text.Exact(from.Comm), Path: text.Exact(from.Path), ArgsCut: from.ArgsCut,
-		Args: make([]string, len(from.Args)), Parents: make([]Parent, len(from.Parents)),
-	}
-	for i, arg := range from.Args {
-		p.Args[i] = text.Exact(arg)
-	}
-	for i, parent := range from.Parents {
-		p.Parents[i] = Parent{parent.PID, text.Exact(parent.Comm)}
-	}
-	return p
-}
-
 func newCoverage(ledger *coverage.Ledger, backends map[coverage.Source]string) Coverage {
 	c := Coverage{State: coverage.Covered, Behaviors: []Behavior{}, Gaps: []Gap{}}
 	statuses := ledger.Status()
-	for _, behavior := range []coverage.Behavior{coverage.Open, coverage.Exec, coverage.Network} {
+	for _, behavior := range []coverage.Behavior{coverage.Open, coverage.Exec, coverage.Network, coverage.Protocol, coverage.DNS} {
 		var states []coverage.State
 		for _, status := range statuses {
 			if status.Key.Behavior == behavior {
@@ -156,6 +126,26 @@ func newCoverage(ledger *coverage.Ledger, backends map[coverage.Source]string) C
 		c.Gaps = append(c.Gaps, Gap{gap.Key.Behavior, gap.Key.Kind, gap.Cause.Reason, gap.Cause.Message, gap.Start.UTC(), gap.End.UTC()})
 	}
 	return c
+}
+
+// Undelivered adds a gap for findings that had not reached a sink by the end of the run, which is
+// after the ledger has closed the subject's books.
+func (r *Report) Undelivered(cause coverage.Cause, start, end time.Time) {
+	c := &r.Coverage
+	for i, b := range c.Behaviors {
+		gap := Gap{b.Behavior, coverage.Observation, cause.Reason, cause.Message, start.UTC(), end.UTC()}
+		c.Gaps = slices.DeleteFunc(c.Gaps, func(g Gap) bool {
+			joined := g.Behavior == gap.Behavior && g.Reason == gap.Reason && !g.End.Before(start)
+			if joined && g.Start.Before(gap.Start) {
+				gap.Start = g.Start
+			}
+			return joined
+		})
+		c.Gaps = append(c.Gaps, gap)
+		c.Behaviors[i].State = coverage.Worst(b.State, cause.Reason.State())
+		c.State = coverage.Worst(c.State, c.Behaviors[i].State)
+	}
+	slices.SortStableFunc(c.Gaps, func(a, b Gap) int { return a.Start.Compare(b.Start) })
 }
 
 // WriteJSON writes the report. Findings are encoded one at a time, since each repeats its process's arguments.

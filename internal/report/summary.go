@@ -6,7 +6,6 @@ import (
 	"io"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -58,19 +57,11 @@ func (r Report) writeFindings(out *strings.Builder, paint text.Painter) {
 		countWidth, policyWidth = max(countWidth, len(fmt.Sprint(f.Count))), max(policyWidth, len(f.Policy))
 	}
 	for _, f := range rows {
-		fmt.Fprintf(out, "  %*d× %s %-7s  %-*s  %s\n", countWidth, f.Count, action(paint, f.Action), f.Behavior, policyWidth, f.Policy, shown(f.Target))
+		fmt.Fprintf(out, "  %*d× %s %-7s  %-*s  %s\n", countWidth, f.Count, action(paint, f.Action), f.Behavior, policyWidth, f.Policy, text.Shown(f.Target))
 	}
 	if more := len(r.Findings) - len(rows); more > 0 {
 		fmt.Fprintf(out, "  and %d more, which --report lists\n", more)
 	}
-}
-
-// shown makes a report's text safe. Text that is not UTF-8 is quoted there already.
-func shown(s string) string {
-	if unquoted, err := strconv.Unquote(s); err == nil && s[0] == '"' {
-		s = unquoted
-	}
-	return text.Safe(s)
 }
 
 // writeGaps gives each cause once, with all that it affected.

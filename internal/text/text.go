@@ -27,6 +27,14 @@ func Exact(s string) string {
 	return strconv.Quote(s)
 }
 
+// Shown is Safe for text that has been through Exact.
+func Shown(s string) string {
+	if unquoted, err := strconv.Unquote(s); err == nil && s[0] == '"' && !utf8.ValidString(unquoted) {
+		s = unquoted
+	}
+	return Safe(s)
+}
+
 // Words renders a command line on one line, quoting each word whose bounds would be unclear.
 func Words(words []string) string {
 	quoted := make([]string, len(words))
