@@ -17,6 +17,8 @@ type Status struct {
 	// Open holds the gaps behind State, sorted by start: those that are open, and those given to
 	// Record that no audit has followed yet, which have an End.
 	Open []Gap
+	// Stopped is set once the subject has ended.
+	Stopped bool
 }
 
 type subject struct {
@@ -176,7 +178,7 @@ func (e *expectation) status() Status {
 	slices.SortFunc(s.Open, Gap.compare)
 	s.Worst = Worst(s.Worst, s.State)
 	if e.subject.stopped {
-		s.State = Unknown
+		s.State, s.Stopped = Unknown, true
 	}
 	return s
 }

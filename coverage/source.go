@@ -61,6 +61,8 @@ const (
 type Events struct {
 	Observed, Delivered uint64
 	Dropped             map[DropReason]uint64
+	// Malformed counts packets that begin as DNS or TLS and are not. They are no operations, and cost no coverage.
+	Malformed uint64
 }
 
 // SourceStatus is a source's state and its counters since the ledger was made.
@@ -151,6 +153,7 @@ func (l *Ledger) Count(s Source, delta Events) {
 	events := &l.source(s).events
 	events.Observed += delta.Observed
 	events.Delivered += delta.Delivered
+	events.Malformed += delta.Malformed
 	for reason, n := range delta.Dropped {
 		if n > 0 {
 			events.Dropped[reason] += n

@@ -1,14 +1,36 @@
-// Package telemetry projects a coverage ledger as OpenTelemetry metrics and serves them to
-// Prometheus. Every value is computed from the ledger when it is read.
+// Package telemetry projects a coverage ledger, and the controller's judgement, as OpenTelemetry
+// metrics, spans and logs. Prometheus can scrape the metrics while all three are pushed over OTLP.
 package telemetry
+
+import (
+	"slices"
+	"strings"
+
+	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
+	"go.opentelemetry.io/otel/trace"
+)
+
+// SeriesBudget is the most series that one agent exports, whatever happens on its node.
+const SeriesBudget = 2500
+
+// Component is a kind of process that exports telemetry.
+type Component string
+
+// The components.
+const (
+	Agent      Component = "agent"
+	Controller Component = "controller"
+	Run        Component = "run"
+)
 
 // Type is the type of a metric, as Prometheus names it.
 type Type string
 
-// The metric types.
+// The metric types. Prometheus sees a histogram as the series _bucket, _sum and _count.
 const (
-	Gauge   Type = "gauge"
-	Counter Type = "counter"
+	Gauge     Type = "gauge"
+	Counter   Type = "counter"
+	Histogram Type = "histogram"
 )
 
 // Metric describes one family of series.
@@ -19,13 +41,16 @@ type Metric struct {
 	Unit       string
 	Help       string
 	Labels     []Label
+	From       []Component
+	// Exemplars is set if a sample can point to the span of a failure.
+	Exemplars bool
 }
 
-// Label describes an attribute of a metric's data points. Its name is the same in OpenTelemetry
-// and Prometheus.
+// Label describes an attribute of a data point or a span.
 type Label struct {
-	Name string
-	Help string
+	Name      string // in a scrape
+	Attribute string // in OpenTelemetry
+	Help      string
 }
 
 // Metrics returns the catalogue: every metric that a Provider exports.
@@ -40,58 +65,81 @@ func Metrics() []Metric {
 // instrument is a metric and the way to compute it.
 type instrument struct {
 	Metric
-	points func(*snapshot, emit)
+	// points is nil for a histogram, which is recorded as things happen.
+	points  func(*snapshot, emit)
+	buckets []float64
+	// exemplar finds the span that explains a counter's latest increase.
+	exemplar func(e *exemplars, labels []string) trace.SpanContext
+	// additive makes a gauge an up-down counter in OpenTelemetry.
+	additive bool
+	// own counts the first labels, whose values are the process's and are not given to emit.
+	own int
 }
 
-// emit reports a data point. The label values are in the catalogue's order, without the node.
-type emit func(value uint64, labels ...string)
+// emit reports a data point. The label values are in the catalogue's order, after the process's own.
+type emit func(value float64, labels ...string)
 
-// catalogue declares each metric once, with the node as its first label. Units are annotations,
-// which add no suffix to a Prometheus name; a gauge of unit 1 would gain _ratio.
+// catalogue declares each metric once. Units other than seconds and bytes are annotations, which add
+// no suffix to a Prometheus name; a gauge of unit 1 would gain _ratio.
 func catalogue() []instrument {
-	var (
-		node       = Label{"node", "The node or host that reports."}
-		source     = Label{"source", "The source of events."}
-		phase      = Label{"phase", "`init` before the source was ready, `read` after."}
-		behavior   = Label{"behavior", "The behavior that is not covered."}
-		reason     = Label{"reason", "An entry of the reason catalogue."}
-		dropReason = Label{"reason", "Where the events were lost: `RingFull`, `Undecodable`, `FindingsFull` or `Unaccounted`."}
-		// Prometheus gives the agent's own pod the labels namespace, pod and container.
-		namespace = Label{"workload_namespace", "The namespace of the watched pod; empty outside Kubernetes."}
-		pod       = Label{"workload_pod", "The watched pod; empty outside Kubernetes."}
-		container = Label{"workload_container", "The watched container; the subject's name outside Kubernetes."}
+	return slices.Concat(
+		from([]Component{Agent, Run}, []Label{nodeLabel()}, slices.Concat(sourceMetrics(), workloadMetrics(), findingMetrics())),
+		from([]Component{Controller}, nil, clusterMetrics()),
+		from([]Component{Agent, Controller, Run}, []Label{
+			label(componentKey, "`agent`, `controller` or `run`."),
+			label(nodeKey, "The node or host of the process; absent from the controller's."),
+		}, slices.Concat(processMetrics(), sinkMetrics())),
 	)
-	return []instrument{{Metric{
-		Name: "sightline.source.available", Prometheus: "sightline_source_available",
-		Type: Gauge, Unit: "{source}", Labels: []Label{node, source},
-		Help: "1 while the source has a fresh canary and no failure, 0 otherwise.",
-	}, sourceAvailable}, {Metric{
-		Name: "sightline.source.failures", Prometheus: "sightline_source_failures_total",
-		Type: Counter, Unit: "{failure}", Labels: []Label{node, source, phase, reason},
-		Help: "Times that the source failed to start or stopped working.",
-	}, sourceFailures}, {Metric{
-		Name: "sightline.source.retries", Prometheus: "sightline_source_retries_total",
-		Type: Counter, Unit: "{retry}", Labels: []Label{node, source},
-		Help: "Attempts to bring the source back after a failure.",
-	}, sourceRetries}, {Metric{
-		Name: "sightline.attach.failures", Prometheus: "sightline_attach_failures_total",
-		Type: Counter, Unit: "{failure}", Labels: []Label{node, behavior, reason},
-		Help: "Times that a workload's links or rules could not be put in place.",
-	}, attachFailures}, {Metric{
-		Name: "sightline.workload.gap", Prometheus: "sightline_workload_gap",
-		Type: Gauge, Unit: "{workload}", Labels: []Label{node, namespace, pod, container, behavior, reason},
-		Help: "Workloads in a coverage gap. A series exists only during its gap; those beyond the cap are summed under the workload _overflow.",
-	}, workloadGaps}, {Metric{
-		Name: "sightline.events.observed", Prometheus: "sightline_events_observed_total",
-		Type: Counter, Unit: "{event}", Labels: []Label{node, source},
-		Help: "Operations that matched a rule, as counted in the kernel.",
-	}, eventsObserved}, {Metric{
-		Name: "sightline.events.delivered", Prometheus: "sightline_events_delivered_total",
-		Type: Counter, Unit: "{event}", Labels: []Label{node, source},
-		Help: "Observed operations that were delivered with their details.",
-	}, eventsDelivered}, {Metric{
-		Name: "sightline.events.dropped", Prometheus: "sightline_events_dropped_total",
-		Type: Counter, Unit: "{event}", Labels: []Label{node, source, dropReason},
-		Help: "Observed operations whose details were lost.",
-	}, eventsDropped}}
+}
+
+// from completes declarations with what they share.
+func from(components []Component, own []Label, instruments []instrument) []instrument {
+	for i := range instruments {
+		in := &instruments[i]
+		in.Labels, in.own, in.Exemplars = slices.Concat(own, in.Labels), len(own), in.exemplar != nil
+		if in.From == nil {
+			in.From = components
+		}
+	}
+	return instruments
+}
+
+// The attributes that metrics and spans share. Those of the watched pod are not the semantic
+// conventions' k8s.pod.name and so on, which a collector or a scrape fills in with the agent's own.
+const (
+	nodeKey      = string(semconv.K8SNodeNameKey)
+	componentKey = "sightline.component"
+	namespaceKey = "workload.namespace"
+	podKey       = "workload.pod"
+	containerKey = "workload.container"
+)
+
+func label(attribute, help string) Label {
+	return Label{Name: strings.ReplaceAll(attribute, ".", "_"), Attribute: attribute, Help: help}
+}
+
+func nodeLabel() Label { return label(nodeKey, "The node or, outside Kubernetes, the host's name.") }
+
+func reasonLabel() Label { return label("reason", "An entry of the reason catalogue.") }
+
+// validLabel makes s UTF-8, without which Prometheus's client would drop the series and OTLP the whole request.
+func validLabel(s string) string { return strings.ToValidUTF8(s, "\uFFFD") }
+
+// overflow stands for the label values beyond a cap. No Kubernetes name begins with an underscore.
+const overflow = "_overflow"
+
+// withZeros gives counts an entry for each usual key. Prometheus sees no increase in a counter
+// whose first sample is already 1.
+func withZeros[K comparable](counts map[K]uint64, usual []K) map[K]uint64 {
+	for _, k := range usual {
+		counts[k] += 0
+	}
+	return counts
+}
+
+func truth(b bool) float64 {
+	if b {
+		return 1
+	}
+	return 0
 }

@@ -4,130 +4,181 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"net/http"
+	"os"
+	"sync"
 
+	"github.com/google/uuid"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
-	"go.opentelemetry.io/otel/attribute"
 	otelprometheus "go.opentelemetry.io/otel/exporters/prometheus"
-	"go.opentelemetry.io/otel/metric"
+	sdklog "go.opentelemetry.io/otel/sdk/log"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/resource"
+	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/sightline-runtime/sightline/coverage"
 )
 
-const (
-	scope = "github.com/sightline-runtime/sightline/telemetry"
-	// cardinalityLimit is the SDK's default, set here so that the environment cannot lower it. The
-	// SDK strips every label from the series of an instrument beyond it.
-	cardinalityLimit = 2000
-)
+const scope = "github.com/sightline-runtime/sightline/telemetry"
 
-// Options configures a Provider.
+// Options configures a Provider. Its functions are called during a collection, which they hold up.
 type Options struct {
-	// Ledger is what the metrics describe. It is required.
-	Ledger *coverage.Ledger
-	// Node is the value of the node label on every data point.
-	Node string
-	// Version is that of the program, reported as the resource's service.version.
+	Component Component
+	// Version is that of the program.
 	Version string
-	// Workload names a subject in labels. It is called during a scrape, with the ledger unlocked,
-	// possibly for a subject that has just been forgotten. By default the subject is the container.
-	Workload func(subject string) Workload
+	// Scrape makes [Provider.Handler] serve the metrics. OTLP is set up by the OTEL_* variables.
+	Scrape bool
+	Sinks  func() []Sink
+
+	// Ledger is what an agent's or a run's metrics describe, and Node is where that is.
+	Ledger *coverage.Ledger
+	Node   string
+	// Workload names a subject in labels, possibly one that has just been forgotten. By default the
+	// subject is the container.
+	Workload   func(subject string) Workload
+	Maps       func() []Map
+	Exceptions func() []ExceptionHits
+
+	// Cluster is what a controller's metrics describe. It is zero unless the controller leads.
+	Cluster func() Cluster
 }
 
-// Provider exports the metrics of one ledger. It uses no global registry or meter provider.
+// Provider exports the telemetry of one process, and uses no global registry or provider. It is safe
+// for concurrent use, and no method that records waits for a receiver. A nil Provider records nothing.
 type Provider struct {
-	meters  *sdkmetric.MeterProvider
-	handler http.Handler
+	opts     Options
+	resource *resource.Resource
+	handler  http.Handler
+	outlets  []*outlet
+	stops    []func(context.Context) error
+
+	// Each is nil if nothing receives it.
+	meter  *meter
+	tracer *tracer
+	logs   *sdklog.LoggerProvider
+
+	findings  tally
+	writes    writes
+	exemplars exemplars
 }
 
-// New returns a provider of every metric in the catalogue.
-func New(opts Options) (*Provider, error) {
-	if opts.Ledger == nil {
-		return nil, errors.New("set up metrics: no ledger")
+// New makes no request. A mistake in the OTEL_* variables is no error, since it must not cost
+// coverage: the signal is then a sink that is not available, and [Provider.Trouble] says why.
+func New(ctx context.Context, opts Options) (*Provider, error) {
+	switch opts.Component {
+	case Controller:
+	case Agent, Run:
+		if opts.Ledger == nil {
+			return nil, errors.New("set up telemetry: no ledger")
+		}
+	default:
+		return nil, fmt.Errorf("set up telemetry: unknown component %q", opts.Component)
 	}
 	if opts.Workload == nil {
 		opts.Workload = func(subject string) Workload { return Workload{Container: subject} }
 	}
-	opts.Node = validLabel(opts.Node)
+	p := &Provider{
+		opts: opts, resource: newResource(ctx, opts), handler: http.NotFoundHandler(),
+		findings:  tally{counts: map[FindingKind]uint64{}},
+		writes:    writes{counts: map[string]outcomes{}},
+		exemplars: exemplars{spans: map[failure]trace.SpanContext{}},
+	}
+	ctx = context.WithoutCancel(ctx)
+	p.logs = p.pushLogs(ctx)
+	p.tracer = newTracer(p, p.pushSpans(ctx))
+	if err := p.startMetrics(ctx); err != nil {
+		return nil, errors.Join(err, p.Shutdown(ctx))
+	}
+	return p, nil
+}
 
-	registry := prometheus.NewRegistry()
-	exporter, err := otelprometheus.New(otelprometheus.WithRegisterer(registry), otelprometheus.WithoutScopeInfo())
-	if err != nil {
-		return nil, fmt.Errorf("create Prometheus exporter: %w", err)
-	}
-	meters := sdkmetric.NewMeterProvider(
-		sdkmetric.WithReader(exporter),
-		sdkmetric.WithCardinalityLimit(cardinalityLimit),
-		sdkmetric.WithResource(resource.NewSchemaless(
-			attribute.String("service.name", "sightline"),
-			attribute.String("service.version", opts.Version),
-		)),
+// newResource lets the environment override all but the instance's id: one that is set for a whole
+// DaemonSet would make its agents overwrite each other's series.
+func newResource(ctx context.Context, opts Options) *resource.Resource {
+	own := texts(
+		string(semconv.ServiceNameKey), "sightline-"+string(opts.Component), string(semconv.ServiceVersionKey), opts.Version,
+		string(semconv.K8SPodNameKey), os.Getenv("POD_NAME"), string(semconv.K8SNamespaceNameKey), os.Getenv("POD_NAMESPACE"),
+		string(semconv.HostNameKey), opts.Node,
 	)
-	if err := register(meters.Meter(scope), opts); err != nil {
-		return nil, errors.Join(err, meters.Shutdown(context.Background()))
+	if opts.Component == Agent {
+		own = append(own, texts(nodeKey, opts.Node)...)
 	}
-	return &Provider{meters: meters, handler: promhttp.HandlerFor(registry, promhttp.HandlerOpts{})}, nil
+	// The only error is for a malformed OTEL_RESOURCE_ATTRIBUTES, which the SDK prints, and the rest is kept.
+	made, _ := resource.New(ctx, resource.WithTelemetrySDK(), resource.WithAttributes(own...), resource.WithFromEnv(),
+		resource.WithAttributes(semconv.ServiceInstanceID(uuid.NewString())))
+	return made
+}
+
+func (p *Provider) startMetrics(ctx context.Context) error {
+	var readers []sdkmetric.Option
+	if p.opts.Scrape {
+		registry := prometheus.NewRegistry()
+		exporter, err := otelprometheus.New(otelprometheus.WithRegisterer(registry), otelprometheus.WithoutScopeInfo())
+		if err != nil {
+			return fmt.Errorf("create Prometheus exporter: %w", err)
+		}
+		readers = append(readers, sdkmetric.WithReader(exporter))
+		p.handler = promhttp.HandlerFor(registry, promhttp.HandlerOpts{EnableOpenMetrics: true}) // which has exemplars
+	}
+	if reader := p.pushMetrics(ctx); reader != nil {
+		readers = append(readers, sdkmetric.WithReader(reader))
+	}
+	if readers == nil {
+		return nil
+	}
+	// Beyond its limit, 2,000 by default, the SDK strips every label. Each label set here has a cap of its own instead.
+	meters := sdkmetric.NewMeterProvider(append(readers, sdkmetric.WithResource(p.resource), sdkmetric.WithCardinalityLimit(0))...)
+	p.stops = append(p.stops, meters.Shutdown)
+	var err error
+	p.meter, err = newMeter(meters.Meter(scope), p)
+	return err
 }
 
 // Handler serves a Prometheus scrape, whatever the request's path.
 func (p *Provider) Handler() http.Handler { return p.handler }
 
-// Shutdown stops the provider. Scrapes are empty afterwards.
-func (p *Provider) Shutdown(ctx context.Context) error {
-	if err := p.meters.Shutdown(ctx); err != nil {
-		return fmt.Errorf("shut down metrics: %w", err)
-	}
-	return nil
-}
+// Resource describes the process.
+func (p *Provider) Resource() *resource.Resource { return p.resource }
 
-// register creates the catalogue's instruments, and one callback that computes them all.
-func register(meter metric.Meter, opts Options) error {
-	instruments := catalogue()
-	observables := make([]metric.Int64Observable, len(instruments))
-	watched := make([]metric.Observable, len(instruments))
-	for i, in := range instruments {
-		observable, err := in.create(meter)
-		if err != nil {
-			return fmt.Errorf("create instrument %s: %w", in.Name, err)
-		}
-		observables[i], watched[i] = observable, observable
-	}
-	_, err := meter.RegisterCallback(func(_ context.Context, observer metric.Observer) error {
-		snap := &snapshot{
-			sources:        opts.Ledger.Sources(),
-			statuses:       opts.Ledger.Status(),
-			attachFailures: opts.Ledger.AttachFailures(),
-			workload:       opts.Workload,
-		}
-		for i, in := range instruments {
-			in.points(snap, func(value uint64, labels ...string) {
-				observer.ObserveInt64(observables[i], int64(min(value, math.MaxInt64)), in.attributes(opts.Node, labels))
-			})
-		}
+// Trouble returns why telemetry is not reaching its receiver, or nil. Signals that fail alike are told once.
+func (p *Provider) Trouble() error {
+	if p == nil {
 		return nil
-	}, watched...)
-	if err != nil {
-		return fmt.Errorf("register metrics callback: %w", err)
+	}
+	for _, o := range p.outlets {
+		if err := o.trouble(); err != nil {
+			return fmt.Errorf("%s: %w", o.signal.noun, err)
+		}
 	}
 	return nil
 }
 
-func (in instrument) create(meter metric.Meter) (metric.Int64Observable, error) {
-	unit, help := metric.WithUnit(in.Unit), metric.WithDescription(in.Help)
-	if in.Type == Counter {
-		return meter.Int64ObservableCounter(in.Name, unit, help)
+// Shutdown sends what is left, for as long as the context allows, and returns why some of it was not
+// sent. Scrapes are empty afterwards.
+func (p *Provider) Shutdown(ctx context.Context) error {
+	if p == nil {
+		return nil
 	}
-	return meter.Int64ObservableGauge(in.Name, unit, help)
-}
+	p.tracer.close()
+	for _, o := range p.outlets {
+		o.wrapUp()
+	}
+	abandon := func() {
+		for _, o := range p.outlets {
+			o.abandon()
+		}
+	}
+	defer abandon()
+	defer context.AfterFunc(ctx, abandon)()
 
-func (in instrument) attributes(node string, values []string) metric.ObserveOption {
-	attributes := make([]attribute.KeyValue, len(in.Labels))
-	for i, value := range append([]string{node}, values...) {
-		attributes[i] = attribute.String(in.Labels[i].Name, value)
+	// Once the outlets have given up nothing waits, so the SDK need not be cut short.
+	errs := make([]error, len(p.stops))
+	var stopping sync.WaitGroup
+	for i, stop := range p.stops {
+		stopping.Go(func() { errs[i] = stop(context.WithoutCancel(ctx)) })
 	}
-	return metric.WithAttributeSet(attribute.NewSet(attributes...))
+	stopping.Wait()
+	return errors.Join(append(errs, p.Trouble())...)
 }

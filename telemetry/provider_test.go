@@ -40,7 +40,7 @@ func newFixture(t *testing.T, workload func(string) telemetry.Workload) *fixture
 	f := &fixture{t: t, now: time.Date(2026, 1, 1, 10, 0, 0, 0, time.UTC)}
 	f.Ledger = coverage.New(coverage.Options{Now: func() time.Time { return f.now }})
 	var err error
-	f.provider, err = telemetry.New(telemetry.Options{Ledger: f.Ledger, Node: "node-a", Version: "v1.2.3", Workload: workload})
+	f.provider, err = telemetry.New(t.Context(), telemetry.Options{Component: telemetry.Agent, Scrape: true, Ledger: f.Ledger, Node: "node-a", Version: "v1.2.3", Workload: workload})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -280,7 +280,7 @@ func TestShutdownEndsTheSeries(t *testing.T) {
 }
 
 func TestNewNeedsALedger(t *testing.T) {
-	if _, err := telemetry.New(telemetry.Options{}); err == nil {
+	if _, err := telemetry.New(t.Context(), telemetry.Options{Component: telemetry.Agent}); err == nil {
 		t.Error("New accepted options without a ledger")
 	}
 }

@@ -21,6 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/sightline-runtime/sightline/internal/controller"
+	"github.com/sightline-runtime/sightline/internal/serve"
 	"github.com/sightline-runtime/sightline/internal/text"
 )
 
@@ -76,9 +77,9 @@ func buildVersion() string {
 
 func newCommand() *cobra.Command {
 	var (
-		conn                  connection
-		options               = controller.Options{Now: time.Now}
-		healthAddr, pprofAddr string
+		conn      connection
+		options   = controller.Options{Now: time.Now, Version: buildVersion()}
+		addresses serve.Addresses
 	)
 	root := &cobra.Command{
 		Use:           "sightline-controller --agent-daemonset NAME",
@@ -101,11 +102,11 @@ func newCommand() *cobra.Command {
 			}
 			host, _ := os.Hostname() // it only makes Leases easier to read
 			options.Namespace, options.Identity = conn.namespace, cmp.Or(os.Getenv("POD_NAME"), host, "controller")
-			c, err := controller.New(options)
+			c, err := controller.New(cmd.Context(), options)
 			if err != nil {
 				return err
 			}
-			return c.Serve(cmd.Context(), healthAddr, pprofAddr)
+			return c.Serve(cmd.Context(), addresses)
 		},
 	}
 	root.CompletionOptions.DisableDefaultCmd = true
@@ -122,8 +123,9 @@ func newCommand() *cobra.Command {
 	flags.StringVar(&options.DaemonSet, "agent-daemonset", "", "the `name` of the agents' DaemonSet")
 	flags.DurationVar(&options.Retention, "gap-retention", 30*24*time.Hour, "how long to keep a gap after it ends")
 	flags.IntVar(&options.MaxGaps, "max-gaps", 5000, "the most CoverageGap objects to keep")
-	flags.StringVar(&healthAddr, "health-addr", ":9465", "serve /healthz and /readyz on this `address`")
-	flags.StringVar(&pprofAddr, "pprof-addr", "", "serve /debug/pprof/ on this `address`")
+	flags.StringVar(&addresses.Health, "health-addr", ":9465", "serve /healthz and /readyz on this `address`")
+	flags.StringVar(&addresses.Metrics, "metrics-addr", ":9464", "serve Prometheus metrics on this `address`")
+	flags.StringVar(&addresses.Pprof, "pprof-addr", "", "serve /debug/pprof/ on this `address`")
 
 	root.AddCommand(newUninstallCommand(&conn))
 	return root

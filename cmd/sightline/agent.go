@@ -60,9 +60,9 @@ What it enforces stays in force when it ends: see "agent off" and "agent uninsta
 	flags.StringVar(&kubeconfig, "kubeconfig", "", "reach the API server with `FILE` instead of the pod's service account")
 	flags.StringVar(&opts.CgroupRoot, "cgroup-root", "/sys/fs/cgroup", "the `DIR` at which the node's cgroups are mounted")
 	flags.StringVar(&opts.NRISocket, "nri-socket", "/var/run/nri/nri.sock", "the runtime's NRI socket `FILE`; empty to arm containers after they start")
-	flags.StringVar(&opts.HealthAddr, "health-addr", ":9465", "serve /healthz and /readyz at `ADDR`")
-	flags.StringVar(&opts.MetricsAddr, "metrics-addr", ":9464", "serve Prometheus metrics at `ADDR`")
-	flags.StringVar(&opts.PprofAddr, "pprof-addr", "", "serve Go's profiles at `ADDR`")
+	flags.StringVar(&opts.Addresses.Health, "health-addr", ":9465", "serve /healthz and /readyz at `ADDR`")
+	flags.StringVar(&opts.Addresses.Metrics, "metrics-addr", ":9464", "serve Prometheus metrics at `ADDR`")
+	flags.StringVar(&opts.Addresses.Pprof, "pprof-addr", "", "serve Go's profiles at `ADDR`")
 	flags.StringSliceVar(&opts.SandboxedRuntimes, "sandboxed-runtimes", []string{"gvisor", "runsc", "kata", "firecracker"},
 		"`WORDS` that, in the name of a RuntimeClass or its handler, mean a kernel of its own")
 	flags.TextVar(&level, "log-level", slog.LevelInfo, "log from `LEVEL` up: debug, info, warn or error")

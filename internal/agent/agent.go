@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -21,15 +22,18 @@ import (
 	"github.com/sightline-runtime/sightline/internal/cgroup"
 	"github.com/sightline-runtime/sightline/internal/container"
 	"github.com/sightline-runtime/sightline/internal/engine"
+	"github.com/sightline-runtime/sightline/internal/finding"
 	"github.com/sightline-runtime/sightline/internal/host"
 	"github.com/sightline-runtime/sightline/internal/journal"
 	"github.com/sightline-runtime/sightline/internal/nri"
+	"github.com/sightline-runtime/sightline/internal/serve"
 	"github.com/sightline-runtime/sightline/internal/tracker"
 	"github.com/sightline-runtime/sightline/internal/uplink"
+	"github.com/sightline-runtime/sightline/telemetry"
 )
 
 const (
-	// stopTimeout bounds the whole shutdown. What is left undone then is no worse than a crash.
+	// stopTimeout bounds the shutdown. What is left undone then is no worse than a crash.
 	stopTimeout = 4 * time.Second
 	// lockTimeout allows for the agent before this one to be given its grace period.
 	lockTimeout = time.Minute
@@ -46,13 +50,13 @@ type Options struct {
 	Node, Home string
 	CgroupRoot string
 	// NRISocket, like each address, is empty to do without.
-	NRISocket                          string
-	HealthAddr, MetricsAddr, PprofAddr string
-	FileBackends                       []string
-	SandboxedRuntimes                  []string
-	Version                            string
-	Findings                           io.Writer
-	Log                                *slog.Logger
+	NRISocket         string
+	Addresses         serve.Addresses
+	FileBackends      []string
+	SandboxedRuntimes []string
+	Version           string
+	Findings          io.Writer
+	Log               *slog.Logger
 }
 
 type agent struct {
@@ -63,6 +67,10 @@ type agent struct {
 	engine   *engine.Engine
 	tracker  *tracker.Tracker
 	uplink   *uplink.Uplink
+
+	telemetry *telemetry.Provider
+	// assembled is set once telemetry may ask the parts above.
+	assembled atomic.Bool
 }
 
 // Run works until the context ends, and leaves what it enforces in force. It fails only for what
@@ -77,14 +85,19 @@ func Run(ctx context.Context, opts Options) error {
 	defer locked.Close()
 
 	a := &agent{Options: opts, ledger: coverage.New(coverage.Options{}), journal: locked}
+	if err := a.startTelemetry(ctx); err != nil {
+		return err
+	}
+	defer a.flushTelemetry(ctx)
 	if err := a.assemble(); err != nil {
 		return err
 	}
+	a.assembled.Store(true)
 	stopServers, err := a.serve(ctx)
 	if err != nil {
 		return err
 	}
-	opts.Log.Info("starting", "version", opts.Version, "node", opts.Node, "kernel", host.Release())
+	a.Log.Info("starting", "version", opts.Version, "node", opts.Node, "kernel", host.Release())
 
 	ended := make(chan error, 1)
 	go func() { ended <- errors.Join(a.run(ctx), stopServers()) }()
@@ -97,7 +110,7 @@ func Run(ctx context.Context, opts Options) error {
 	case err := <-ended:
 		return err
 	case <-time.After(stopTimeout):
-		opts.Log.Warn("stopping without waiting any longer")
+		a.Log.Warn("stopping without waiting any longer")
 		return nil
 	}
 }
@@ -111,13 +124,14 @@ func (a *agent) assemble() (err error) {
 	cgroups := container.Hierarchy(a.CgroupRoot)
 	a.findings = newFindings(a.Findings, a.Node, a.ledger)
 	a.engine = engine.New(engine.Options{
-		Ledger: a.ledger, FileBackends: a.FileBackends, Pins: pins, Deliver: a.findings.add,
+		Ledger: a.ledger, FileBackends: a.FileBackends, Pins: pins, Deliver: finding.Counted(a.telemetry, a.findings.add),
+		Observer:     a.telemetry.Attempted,
 		CanaryCgroup: func() (cgroup.Group, error) { return canaryCgroup(cgroups) },
 	})
 	a.engine.SwitchOff(a.switchedOff())
 	a.tracker = tracker.New(tracker.Options{
 		Ledger: a.ledger, Engine: a.engine, Journal: a.journal, Pins: pins, Cgroups: cgroups,
-		Home: a.Home, Sandboxes: a.SandboxedRuntimes, Warnings: warnings, Log: a.Log,
+		Home: a.Home, Sandboxes: a.SandboxedRuntimes, Warnings: warnings, Log: a.Log, Node: a.Node, Telemetry: a.telemetry,
 	})
 	a.uplink, err = uplink.New(uplink.Options{
 		Config: a.Config, Name: a.Node, Home: a.Home, Node: a.tracker, Log: a.Log,

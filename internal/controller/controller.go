@@ -29,6 +29,7 @@ import (
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
 	"github.com/sightline-runtime/sightline/internal/heartbeat"
 	"github.com/sightline-runtime/sightline/internal/history"
+	"github.com/sightline-runtime/sightline/telemetry"
 )
 
 const (
@@ -49,6 +50,7 @@ type Options struct {
 	history.Limits
 	// Identity names this replica in Leases.
 	Identity string
+	Version  string
 	Logger   *slog.Logger
 	// Now is the clock that silence is judged on.
 	Now func() time.Time
@@ -62,16 +64,23 @@ type Controller struct {
 	candidate string
 	synced    atomic.Bool
 	// progress is when the last pass ended. It is nil unless this replica leads.
-	progress atomic.Pointer[time.Time]
+	progress  atomic.Pointer[time.Time]
+	telemetry *telemetry.Provider
+	// judged is what the metrics say of the cluster. It too is nil unless this replica leads.
+	judged atomic.Pointer[telemetry.Cluster]
 }
 
 // New makes no request, so it works while the API server is away.
-func New(options Options) (*Controller, error) {
-	direct, err := NewClient(options.Config)
-	if err != nil {
+func New(ctx context.Context, options Options) (_ *Controller, err error) {
+	c := &Controller{Options: options, candidate: options.Identity + "_" + rand.String(8)}
+	c.Config = rest.CopyConfig(c.Config)
+	if err := c.startTelemetry(ctx); err != nil {
 		return nil, err
 	}
-	return &Controller{Options: options, client: direct, candidate: options.Identity + "_" + rand.String(8)}, nil
+	if c.client, err = NewClient(c.Config); err != nil {
+		return nil, errors.Join(err, c.telemetry.Shutdown(ctx))
+	}
+	return c, nil
 }
 
 // NewClient returns a client for the kinds that the controller uses. It has no cache, and a deadline
@@ -150,6 +159,7 @@ func (c *Controller) term(ctx context.Context) error {
 		return err
 	}
 	inventory, synced := newInventory(c.Now), make(chan struct{})
+	inventory.telemetry = c.telemetry
 	var leading sync.Mutex
 	err = errors.Join(
 		// The watches begin after the manager: one that is stopped while it waits for its cache spins for ever.

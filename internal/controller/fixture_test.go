@@ -234,7 +234,7 @@ func (c *cluster) as(account string) *rest.Config {
 // standBy starts a replica, and returns once it has listed the cluster.
 func (c *cluster) standBy(identity string) (stop func()) {
 	c.t.Helper()
-	replica, err := controller.New(controller.Options{
+	replica, err := controller.New(c.t.Context(), controller.Options{
 		Config: c.as(account), Namespace: home, DaemonSet: judgetest.Agents, Limits: c.limits, Identity: identity, Now: c.now,
 		Logger: slog.New(slog.NewTextHandler(c.t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})),
 	})

@@ -15,12 +15,14 @@ import (
 
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
 	"github.com/sightline-runtime/sightline/internal/judge"
+	"github.com/sightline-runtime/sightline/telemetry"
 )
 
 // inventory is the cluster as the watches tell it, sorted by node, with a note of what has changed.
 // The objects in it are shared with the cache, and are never changed.
 type inventory struct {
-	now func() time.Time
+	now       func() time.Time
+	telemetry *telemetry.Provider
 
 	mu sync.Mutex
 	// sites has the pods with no node under "".
@@ -172,7 +174,9 @@ func (inv *inventory) policyChanged(c change[v1alpha1.RuntimePolicy]) {
 		if same && compiled.InForce != nil {
 			object.Status.InForce = compiled.InForce // the status may not have caught up
 		}
+		began := time.Now()
 		compiled = judge.NewPolicy(&object)
+		inv.telemetry.Compiled(object.Name, object.Generation, began, compiled.Invalid)
 	}
 
 	inv.mu.Lock()

@@ -40,15 +40,18 @@ type leader struct {
 	// worked is when the last pass began that had no write fail, and complete the last that held none
 	// back either. Beat is the time that the controller's Lease gives.
 	worked, complete, beat time.Time
+	projection             projection
 }
 
 // lead judges until the context ends.
 func (c *Controller) lead(ctx context.Context, inv *inventory) {
 	c.Logger.Info("leading")
 	defer c.progress.Store(nil)
+	defer c.judged.Store(nil)
 	l := &leader{
 		Controller: c, inventory: inv, events: newAnnouncer(c.client, c.Identity, c.Logger),
 		verdicts: map[string]*judge.NodeVerdict{}, written: map[types.UID]time.Time{}, unacknowledged: map[string]bool{},
+		projection: projection{listed: map[string]time.Time{}},
 	}
 	var announcing sync.WaitGroup
 	defer announcing.Wait()
@@ -79,6 +82,7 @@ func (l *leader) pass(ctx context.Context) error {
 	b := l.inventory.take(l.verdicts, now)
 	l.judge(b, now)
 	l.record(b, now)
+	defer l.project(b.policies, now)
 
 	current, statusErr := l.writeStatuses(ctx, b.policies, now)
 	if statusErr == nil && now.Sub(l.worked) >= heartbeat.StaleAfter {

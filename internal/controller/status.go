@@ -41,7 +41,9 @@ func (l *leader) writeStatuses(ctx context.Context, policies []knownPolicy, now 
 		case recent && sameVerdict(&object.Status, &status):
 			l.outdated = true
 		default:
+			began := time.Now()
 			stored, err := writeStatus(ctx, l.client, object, status)
+			l.telemetry.Reported(v1alpha1.RuntimePolicyKind+"/"+object.Name, began, err)
 			if err == nil {
 				l.written[object.UID] = now
 				l.inventory.statusWritten(object, stored)

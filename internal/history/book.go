@@ -48,6 +48,12 @@ type Book struct {
 	// waiting holds the pages that have a sighting with a deadline.
 	waiting    map[string]*page
 	namespaces map[string]*namespace
+
+	meter meter
+	// settled is when the seconds were last counted.
+	settled instant
+	// news has an entry for each node where the controller's own pieces have changed, with those that have closed.
+	news map[string][]*piece
 }
 
 // page is what the book has on one node.
@@ -65,7 +71,8 @@ func newBook(limits Limits, cluster v1alpha1.ClusterCoverage, unwatched, now tim
 	return &Book{
 		limits: limits, opened: at(now), unwatched: at(unwatched), cluster: cluster, clusterDirty: true,
 		incidents: map[string]*incident{}, periods: map[period][]*incident{}, discarded: map[string]bool{},
-		nodes: map[string]*page{}, waiting: map[string]*page{}, namespaces: map[string]*namespace{},
+		nodes: map[string]*page{}, waiting: map[string]*page{}, namespaces: map[string]*namespace{}, news: map[string][]*piece{},
+		meter: meter{counted: at(now), nodes: map[string]*exposures{}, spaces: map[string]*counts{}},
 	}
 }
 
@@ -93,11 +100,17 @@ func (b *Book) Record(v *judge.NodeVerdict, now time.Time) {
 	}
 	b.recordSightings(p, v, at(now))
 	b.recordSelection(p, v.Pods)
+	b.recordExposures(v, at(now))
 	b.release(p)
 }
 
 // Retire closes the gaps of every node that no longer exists.
 func (b *Book) Retire(exists func(node string) bool, now time.Time) {
+	for name := range b.meter.nodes {
+		if !exists(name) {
+			b.recordExposures(&judge.NodeVerdict{Name: name}, at(now))
+		}
+	}
 	for name, p := range b.nodes {
 		if live := len(p.open) > 0 || len(p.selected) > 0 || len(p.sightings) > 0; live && name != "" && !exists(name) {
 			b.Record(&judge.NodeVerdict{Name: name}, now)
@@ -118,6 +131,10 @@ func (b *Book) Settle(now time.Time) {
 	for _, p := range b.waiting {
 		b.expireSightings(p, at(now))
 		b.release(p)
+	}
+	if at(now) >= b.settled.add(countEvery) {
+		b.count(at(now))
+		b.settled = at(now)
 	}
 	horizon := at(now.Add(-b.limits.Retention))
 	b.settleNamespaces(horizon, at(now))

@@ -60,6 +60,7 @@ func (b *Book) follow(old, next *piece, now instant) {
 		if next.message != old.message || next.armed != old.armed {
 			old.message, old.armed = next.message, next.armed
 			old.in.touch()
+			b.noteNews(old, false)
 		}
 	case same && now < old.start.add(relabelWithin):
 		b.remove(old)

@@ -120,6 +120,13 @@ func compareIntervals(a, b *piece) int {
 	)
 }
 
+func comparePieces(a, b *piece) int {
+	if order := compareIntervals(a, b); order != 0 {
+		return order
+	}
+	return cmp.Or(cmp.Compare(a.ref.Namespace, b.ref.Namespace), cmp.Compare(a.ref.Pod, b.ref.Pod), cmp.Compare(a.ref.Container, b.ref.Container))
+}
+
 // compareFlags puts what is set first.
 func compareFlags(a, b bool) int {
 	switch {
@@ -134,12 +141,7 @@ func compareFlags(a, b bool) int {
 
 // object renders an incident that has pieces.
 func (in *incident) object() *v1alpha1.CoverageGap {
-	slices.SortFunc(in.pieces, func(a, b *piece) int {
-		if order := compareIntervals(a, b); order != 0 {
-			return order
-		}
-		return cmp.Or(cmp.Compare(a.ref.Namespace, b.ref.Namespace), cmp.Compare(a.ref.Pod, b.ref.Pod), cmp.Compare(a.ref.Container, b.ref.Container))
-	})
+	slices.SortFunc(in.pieces, comparePieces)
 	record := v1alpha1.GapRecord{
 		Reason: in.reason, State: in.reason.State(), Open: in.end() == never,
 		Start: in.pieces[0].start.time(), End: in.end().pointer(), Summary: in.summary(),

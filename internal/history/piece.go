@@ -118,6 +118,7 @@ func (b *Book) add(pc *piece, near *incident) {
 	near.touch()
 	b.page(pc.node).index(pc)
 	b.pieces++
+	b.noteNews(pc, true)
 }
 
 func (b *Book) remove(pc *piece) {
@@ -125,6 +126,7 @@ func (b *Book) remove(pc *piece) {
 	pc.in.pieces = without(pc.in.pieces, pc)
 	pc.in.touch()
 	b.pieces--
+	b.noteNews(pc, false)
 }
 
 // addClosed files a closed piece, unless it is on record or lies in history that was dropped.

@@ -37,6 +37,18 @@ func (v *NodeVerdict) Extend(lease Lease) bool {
 	return true
 }
 
+// Heard returns when the node's Lease last vouched for its report, as far as is known. It is zero if there is no report.
+func (v *NodeVerdict) Heard() time.Time {
+	switch {
+	case v.Report == nil:
+		return time.Time{}
+	case v.Silence != nil:
+		return v.Silence.Since
+	default:
+		return v.vouched
+	}
+}
+
 // hear decides whether the node should have an agent, and whether its report can be relied on.
 func (n *nodeJudge) hear() {
 	agent := n.agent()

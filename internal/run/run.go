@@ -14,8 +14,10 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/sightline-runtime/sightline/coverage"
+	"github.com/sightline-runtime/sightline/internal/finding"
 	"github.com/sightline-runtime/sightline/internal/launch"
 	"github.com/sightline-runtime/sightline/internal/policyfile"
 	"github.com/sightline-runtime/sightline/internal/report"
@@ -48,12 +50,13 @@ type Options struct {
 
 type run struct {
 	Options
-	ledger *coverage.Ledger
+	ledger    *coverage.Ledger
+	telemetry *instruments
 }
 
 // Run runs the command and returns the status to exit with. It prints its own errors.
 func Run(ctx context.Context, opts Options) int {
-	r := run{opts, coverage.New(coverage.Options{})}
+	r := run{Options: opts, ledger: coverage.New(coverage.Options{})}
 	status, err := r.run(ctx)
 	if err != nil {
 		r.say("%s", text.Safe(err.Error()))
@@ -64,6 +67,13 @@ func Run(ctx context.Context, opts Options) int {
 func (r run) say(format, detail string) { fmt.Fprintf(r.Stderr, "sightline: "+format+"\n", detail) }
 
 func (r run) run(ctx context.Context) (int, error) {
+	instruments, flush, err := r.startTelemetry(ctx)
+	if err != nil {
+		return StatusFailed, err
+	}
+	defer flush()
+	r.telemetry = instruments
+
 	policies, ok := r.loadPolicies()
 	if !ok {
 		return StatusFailed, nil
@@ -79,6 +89,8 @@ func (r run) run(ctx context.Context) (int, error) {
 	findings := report.NewFindings(live.Announce)
 	status, ran, err := r.supervise(ctx, policies, findings)
 
+	r.telemetry.passGaps()
+	reporting := time.Now()
 	result := report.New(r.ledger, findings.All())
 	if err != nil && !ran {
 		result.Coverage.State = coverage.Worst(result.Coverage.State, coverage.Unknown)
@@ -87,11 +99,13 @@ func (r run) run(ctx context.Context) (int, error) {
 		status = StatusGap
 	}
 	result.ExitCode = status
+	var writeErr error
 	if reportFile != nil {
-		if writeErr := errors.Join(result.WriteJSON(reportFile), reportFile.Close()); writeErr != nil {
+		if writeErr = errors.Join(result.WriteJSON(reportFile), reportFile.Close()); writeErr != nil {
 			status, err = cmp.Or(status, StatusFailed), errors.Join(err, fmt.Errorf("write report: %w", writeErr))
 		}
 	}
+	r.telemetry.Reported(cmp.Or(r.Report, "summary"), reporting, writeErr)
 
 	if skipped := live.Close(); skipped > 0 {
 		r.say("%s findings came too fast to be shown", strconv.Itoa(skipped))
@@ -103,7 +117,15 @@ func (r run) run(ctx context.Context) (int, error) {
 }
 
 func (r run) loadPolicies() (policy.Set, bool) {
+	began := time.Now()
 	bundle := policyfile.Load(r.Policies, r.Stdin)
+	for _, p := range bundle.Policies {
+		r.telemetry.Compiled(p.Name, 0, began, nil)
+		r.telemetry.Policies(func(string) bool { return true }, finding.Kinds(p))
+	}
+	if len(bundle.Errors) > 0 {
+		r.telemetry.Compiled("", 0, began, errors.New(bundle.Errors[0].String()))
+	}
 	for _, problem := range slices.Concat(bundle.Notes, bundle.Errors) {
 		r.say("%s", problem.String())
 	}
@@ -141,18 +163,22 @@ func (r run) supervise(ctx context.Context, policies policy.Set, findings *repor
 
 	box, err := sandbox.Open(ctx, sandbox.Options{
 		Ledger: r.ledger, Policies: policies, Argv: r.Argv, FileBackends: r.FileBackends, Deliver: findings.Add,
+		Telemetry: r.telemetry.Provider,
 	})
 	if err != nil {
 		return StatusFailed, false, err
 	}
 	defer func() { err = errors.Join(err, box.Close(ctx)) }()
+	r.telemetry.box.Store(box)
 	// Printing must not stop or end this process. The command's own signals are settled by now.
 	signal.Ignore(syscall.SIGTTOU, syscall.SIGPIPE)
 
 	for _, warning := range box.Warnings() {
 		r.say("warning: %s", warning)
 	}
-	if status, err := r.getReady(ctx, box, signals); err != nil {
+	arming := time.Now()
+	status, err = r.getReady(ctx, box, signals)
+	if r.telemetry.Attached(sandbox.Subject, arming); err != nil {
 		return status, false, err
 	}
 	status, err = r.execute(ctx, box, signals)
@@ -209,7 +235,9 @@ func (r run) execute(ctx context.Context, box *sandbox.Sandbox, signals *launch.
 	if err := box.Start(ctx); err != nil {
 		r.say("cannot run %s", text.Safe(r.Argv[0])+": "+text.Safe(err.Error()))
 	}
+	stopFollowing := r.telemetry.followGaps(ctx)
 	status, err := box.Command.Wait()
+	stopFollowing()
 	stopForwarding()
 	forwarding.Wait()
 	if err != nil {

@@ -22,6 +22,7 @@ import (
 	"github.com/sightline-runtime/sightline/internal/launch"
 	"github.com/sightline-runtime/sightline/internal/rootfs"
 	"github.com/sightline-runtime/sightline/policy"
+	"github.com/sightline-runtime/sightline/telemetry"
 )
 
 const (
@@ -50,6 +51,8 @@ type Options struct {
 	// FileBackends and Deliver are those of [engine.Options].
 	FileBackends []string
 	Deliver      func(finding.Violation) bool
+	// Telemetry may be nil.
+	Telemetry *telemetry.Provider
 }
 
 // Sandbox is a command that has not been started, and the engine that covers it.
@@ -77,7 +80,7 @@ func Open(ctx context.Context, opts Options) (*Sandbox, error) {
 	s.homeErr = explain(s.makeHome(ctx))
 
 	engineOpts := engine.Options{
-		Ledger: opts.Ledger, FileBackends: opts.FileBackends, Deliver: opts.Deliver,
+		Ledger: opts.Ledger, FileBackends: opts.FileBackends, Deliver: finding.Counted(opts.Telemetry, opts.Deliver), Observer: opts.Telemetry.Attempted,
 		CanaryCgroup: func() (cgroup.Group, error) { return s.home.Child("canary"), s.homeErr },
 	}
 	if s.guardian != nil {

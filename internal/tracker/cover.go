@@ -72,12 +72,16 @@ func (t *Tracker) arm(ctx context.Context, p *pod, c *instance, held bool) {
 	}
 	t.opts.Ledger.Start(opts.Name, c.since)
 	t.noteResolution(opts, resolved)
+	t.opts.Telemetry.Attached(opts.Name, began)
+	if !t.timeCoverage(opts.Name, c.since) {
+		t.uncovered[opts.Name] = c.since
+	}
 	t.opts.Log.Debug("container armed", "subject", opts.Name, "held", held, "error", opts.CgroupErr)
 }
 
 // rearm gives the engine what has changed for a container that it has.
 func (t *Tracker) rearm(ctx context.Context, p *pod, c *instance) {
-	tried := t.locate(c)
+	began, tried := time.Now(), t.locate(c)
 	if r := c.resolution; !tried && slices.Equal(c.applied, p.chosen) && (r == nil || !r.awaited || !r.finished()) {
 		return
 	}
@@ -102,6 +106,7 @@ func (t *Tracker) rearm(ctx context.Context, p *pod, c *instance) {
 	if overdue {
 		t.opts.Engine.Program(ctx, c.subject) // that gap is over, which only a later audit shows
 	}
+	t.opts.Telemetry.Attached(opts.Name, began)
 }
 
 // dueSince returns since when something that lacks some rules should have had them. It is judged if
@@ -116,7 +121,7 @@ func (t *Tracker) dueSince(r *rules, started time.Time, judged bool) time.Time {
 
 func (t *Tracker) noteResolution(opts engine.SubjectOptions, resolved bool) {
 	for _, key := range engine.Keys(opts.Name, opts.Rules.Policies) {
-		if resolved || key.Behavior == coverage.Network {
+		if resolved || key.Behavior != coverage.Open && key.Behavior != coverage.Exec {
 			t.opts.Ledger.Resolve(key, coverage.RuleError)
 		} else {
 			t.opts.Ledger.Raise(key, coverage.Cause{

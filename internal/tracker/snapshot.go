@@ -30,7 +30,7 @@ func (t *Tracker) Snapshot() *workload.Snapshot { return t.snapshot.Load() }
 func (t *Tracker) Changed() <-chan struct{} { return t.changed }
 
 func (t *Tracker) publish() {
-	progress := t.opts.Engine.Progress()
+	read, progress := time.Now(), t.opts.Engine.Progress()
 	statuses := map[string][]coverage.Status{}
 	unaudited := map[coverage.Gap]bool{}
 	for _, s := range t.opts.Ledger.Status() {
@@ -58,6 +58,7 @@ func (t *Tracker) publish() {
 		report.Discovery = v1alpha1.DiscoveryNRI
 	}
 	report.Warnings = t.reportWarnings(t.opts.Journal.Save(t.state(pods, pending), progress))
+	t.project(read, pods, report)
 
 	t.snapshot.Store(snapshot)
 	signal(t.changed)

@@ -18,6 +18,7 @@ import (
 	"github.com/sightline-runtime/sightline/internal/host"
 	"github.com/sightline-runtime/sightline/internal/journal"
 	"github.com/sightline-runtime/sightline/internal/workload"
+	"github.com/sightline-runtime/sightline/telemetry"
 )
 
 const (
@@ -43,6 +44,9 @@ type Options struct {
 	// Warnings go in every report.
 	Warnings []string
 	Log      *slog.Logger
+	// Telemetry may be nil. Node is the name that it knows this one by.
+	Telemetry *telemetry.Provider
+	Node      string
 }
 
 // Tracker does all of its work in the goroutine of Run. Its other methods are safe for concurrent use.
@@ -68,6 +72,8 @@ type Tracker struct {
 	backlog  backlog.Backlog
 	cgroups  scan
 	troubles troubles
+	// uncovered holds the subjects that have not been covered yet, and since when they should have been.
+	uncovered map[string]time.Time
 	// inheriting is set while an earlier run's pins may be left.
 	inheriting bool
 }
@@ -78,7 +84,7 @@ func New(opts Options) *Tracker {
 		opts: opts, began: time.Now(), boot: host.BootID(), troubles: troubles{}, pods: map[types.UID]*pod{}, inheriting: true,
 		starts: make(chan func(context.Context)), news: make(chan func(context.Context), maxNews),
 		wake: make(chan struct{}, 1), changed: make(chan struct{}, 1),
-		stopped: make(chan struct{}), resumed: make(chan struct{}),
+		stopped: make(chan struct{}), resumed: make(chan struct{}), uncovered: map[string]time.Time{},
 	}
 	t.restore()
 	return t

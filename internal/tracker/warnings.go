@@ -24,6 +24,7 @@ func (t *Tracker) reportWarnings(journalErr error) []string {
 		"enforcement would stop with the agent":              t.opts.Engine.PinError(),
 		"the next agent would not know what this one does":   journalErr,
 		"containers are armed late, after they have started": t.contact.runtimeErr,
+		"telemetry is not reaching its receiver":             t.opts.Telemetry.Trouble(),
 	}
 	for meaning, recent := range t.troubles {
 		errs[meaning] = recent.err

@@ -107,7 +107,7 @@ func Report(node string, policies []v1alpha1.RuntimePolicy, pods []corev1.Pod, n
 		Agent: v1alpha1.AgentInfo{Run: "run", Started: metav1.NewTime(now)}, Revision: 1, Changed: metav1.NewTime(now),
 		State: coverage.Covered, Discovery: v1alpha1.DiscoveryNRI,
 	}
-	for _, source := range []coverage.Source{coverage.OpenExecObserve, coverage.ExecTrace, coverage.EgressObserve} {
+	for _, source := range []coverage.Source{coverage.OpenExecObserve, coverage.ExecTrace, coverage.EgressObserve, coverage.DNSQuery} {
 		report.Sources = append(report.Sources, v1alpha1.SourceReport{Name: source, State: coverage.Covered})
 	}
 	for i := range policies {

@@ -1,0 +1,67 @@
+package tracker
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/sightline-runtime/sightline/api/v1alpha1"
+	"github.com/sightline-runtime/sightline/coverage"
+	"github.com/sightline-runtime/sightline/internal/finding"
+	"github.com/sightline-runtime/sightline/telemetry"
+)
+
+// project gives telemetry what a pass has found. The gaps are those of the report, so that a span
+// has the very start and end that status has.
+func (t *Tracker) project(read time.Time, pods []*pod, report *v1alpha1.NodeReport) {
+	maps.DeleteFunc(t.uncovered, t.timeCoverage)
+
+	var expected []telemetry.FindingKind
+	selecting := map[*rules]bool{}
+	for _, p := range pods {
+		for _, r := range p.chosen {
+			selecting[r] = true
+		}
+	}
+	for r := range selecting {
+		expected = append(expected, finding.Kinds(r.policy)...)
+	}
+	t.opts.Telemetry.Policies(func(name string) bool {
+		return slices.ContainsFunc(t.policies, func(e entry) bool { return e.Name == name })
+	}, expected)
+
+	if !t.opts.Telemetry.Tracing() {
+		return
+	}
+	gaps := make([]telemetry.Gap, len(report.Gaps))
+	for i, g := range report.Gaps {
+		gaps[i] = telemetry.Gap{
+			Cause: coverage.Cause{Reason: g.Reason, Message: g.Message}, Start: g.Start.Time, Unobserved: g.Unobserved, Unenforced: g.Unenforced,
+		}
+		if g.End != nil {
+			gaps[i].End = g.End.Time
+		}
+		for _, ref := range g.Containers {
+			gaps[i].Workloads = append(gaps[i].Workloads, telemetry.Workload(ref))
+		}
+	}
+	t.opts.Telemetry.Gaps(t.opts.Node, read, gaps)
+}
+
+// timeCoverage records how long a container has run uncovered, once that is over. It reports whether
+// there is no more to wait for.
+func (t *Tracker) timeCoverage(subject string, since time.Time) bool {
+	statuses := t.opts.Ledger.StatusOf(subject)
+	if len(statuses) == 0 || statuses[0].Stopped {
+		return true
+	}
+	if slices.ContainsFunc(statuses, func(s coverage.Status) bool { return s.State == coverage.Blind || s.State == coverage.Unknown }) {
+		return false
+	}
+	if slices.ContainsFunc(statuses, func(s coverage.Status) bool { return s.Worst == coverage.Blind || s.Worst == coverage.Unknown }) {
+		t.opts.Telemetry.Covered(time.Since(since))
+	} else {
+		t.opts.Telemetry.Covered(0)
+	}
+	return true
+}
