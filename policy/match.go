@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/sightline-runtime/sightline/api/v1alpha1"
 )
 
 // Set is the policies that apply to one subject. Its methods are the reference for what the kernel
@@ -31,17 +29,31 @@ func (s Set) Exec(file, invoked string) []int {
 	})
 }
 
-// Network judges a flow that the subject starts. The allow lists of enforcing policies add up.
-func (s Set) Network(peer netip.AddrPort) []int {
-	matches := func(value Network) bool {
-		return value.Prefix.Contains(peer.Addr().Unmap()) && (value.Port == 0 || value.Port == peer.Port())
-	}
-	shared := slices.ContainsFunc(s, func(p Policy) bool {
-		return p.Mode == v1alpha1.ModeEnforce && (p.Network.AllowAll || slices.ContainsFunc(p.Network.Allow, matches))
-	})
+// Network judges a flow that the subject starts, to a peer whose address it has been given for some
+// names. The allow lists of enforcing policies add up.
+func (s Set) Network(peer netip.AddrPort, names ...string) []int {
+	return violatedTogether(s, func(p Policy) Rules[Network] { return p.Network },
+		func(value Network) bool { return value.Matches(peer, names...) })
+}
+
+// Protocol judges what a flow speaks. The allow lists of enforcing policies add up.
+func (s Set) Protocol(spoken Protocol) []int {
+	return violatedTogether(s, func(p Policy) Rules[Protocol] { return p.Protocol },
+		func(value Protocol) bool { return value.Matches(spoken) })
+}
+
+// DNS judges a question for a name that is in lower case, with no trailing dot.
+func (s Set) DNS(name string) []int {
 	return s.violated(func(p Policy) bool {
-		return p.Network.violatedBy(matches, shared && p.Mode == v1alpha1.ModeEnforce)
+		return p.DNS.violatedBy(func(value Domain) bool { return value.Matches(name) }, false)
 	})
+}
+
+func violatedTogether[T comparable](s Set, of func(Policy) Rules[T], matches func(T) bool) []int {
+	shared := slices.ContainsFunc(s, func(p Policy) bool {
+		return p.Enforces() && (of(p).AllowAll || slices.ContainsFunc(of(p).Allow, matches))
+	})
+	return s.violated(func(p Policy) bool { return of(p).violatedBy(matches, shared && p.Enforces()) })
 }
 
 func (s Set) violated(by func(Policy) bool) (positions []int) {

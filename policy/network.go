@@ -4,13 +4,50 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
-
-	"k8s.io/apimachinery/pkg/util/validation"
 )
 
-const networkForms = `write an address or a CIDR with an optional port, such as "192.0.2.0/24", "192.0.2.7:5432" or "[2001:db8::1]:443"`
+// Network is a value of a network rule: a prefix, or else a domain.
+type Network struct {
+	// Prefix is masked, and never IPv4-mapped: such a value becomes IPv4. An
+	// IPv4 prefix matches no IPv6 address, and the reverse.
+	Prefix netip.Prefix
+	// Domain stands for the addresses that the subject has been given for it.
+	Domain Domain
+	// Port is 0 for any port.
+	Port uint16
+}
+
+// IsDomain reports whether the value has a domain instead of a prefix.
+func (n Network) IsDomain() bool { return n.Domain.Name != "" }
+
+// String returns the value as a policy writes it.
+func (n Network) String() string {
+	host := n.Prefix.String()
+	switch {
+	case n.IsDomain():
+		host = n.Domain.String()
+	case n.Prefix.IsSingleIP():
+		host = n.Prefix.Addr().String()
+	}
+	if n.Port == 0 {
+		return host
+	}
+	if n.Prefix.Addr().Is6() {
+		host = "[" + host + "]"
+	}
+	return host + ":" + strconv.Itoa(int(n.Port))
+}
+
+// Matches reports whether the value covers a peer, whose address the subject has been given for some names.
+func (n Network) Matches(peer netip.AddrPort, names ...string) bool {
+	return (n.Port == 0 || n.Port == peer.Port()) &&
+		(n.Prefix.Contains(peer.Addr().Unmap()) || slices.ContainsFunc(names, n.Domain.Matches))
+}
+
+const networkForms = `write an address, a CIDR or a domain with an optional port, such as "192.0.2.0/24", "[2001:db8::1]:443" or "*.example.com:443"`
 
 // parseNetwork reads any value of a network rule but "*". The warning is empty
 // unless the value is a CIDR with host bits set.
@@ -21,6 +58,13 @@ func parseNetwork(value string) (n Network, warning string, err error) {
 	host, port, err := splitPort(value)
 	if err != nil {
 		return Network{}, "", err
+	}
+	if isDomain(host) {
+		domain, _, err := parseDomain(host)
+		if err == nil {
+			err = errors.New("is a domain name, which is not supported by this version; write an address or a CIDR")
+		}
+		return Network{Domain: domain, Port: port}, "", err
 	}
 	prefix, err := parsePrefix(host)
 	if err != nil {
@@ -59,10 +103,8 @@ func parsePrefix(host string) (netip.Prefix, error) {
 	switch {
 	case host == "*":
 		return netip.Prefix{}, errors.New(`is not supported: "*" stands alone; for one port on every address, write both "0.0.0.0/0:443" and "[::/0]:443"`)
-	case err != nil && isDomain(host):
-		return netip.Prefix{}, errors.New("is a domain name, which is " + notSupported + "; write an address or a CIDR")
 	case err != nil:
-		return netip.Prefix{}, errors.New("is not an IP address; " + networkForms)
+		return netip.Prefix{}, errors.New("is not an IP address or a domain name; " + networkForms)
 	case addr.Zone() != "":
 		return netip.Prefix{}, errors.New(`has a zone; a rule applies on every interface, so leave out "%" and what follows`)
 	case !isCIDR:
@@ -89,9 +131,7 @@ func unmap(prefix netip.Prefix) netip.Prefix {
 // isDomain tells a name from a mistyped address: no top-level domain starts
 // with a digit.
 func isDomain(host string) bool {
-	name := strings.ToLower(strings.TrimSuffix(strings.TrimPrefix(host, "*."), "."))
-	if len(validation.IsDNS1123Subdomain(name)) > 0 {
-		return false
-	}
-	return name[strings.LastIndex(name, ".")+1] > '9'
+	name := strings.TrimSuffix(host, ".")
+	last := name[strings.LastIndex(name, ".")+1:]
+	return last != "" && last[0] > '9' && !strings.ContainsAny(host, ":/[]")
 }

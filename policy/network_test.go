@@ -30,7 +30,7 @@ func TestParseNetwork(t *testing.T) {
 		{"::ffff:0:0/96", "0.0.0.0/0", 0, false},
 		{"::ffff:0:0/95", "::fffe:0:0/95", 0, true},
 	} {
-		want := Network{netip.MustParsePrefix(tc.prefix), tc.port}
+		want := Network{Prefix: netip.MustParsePrefix(tc.prefix), Port: tc.port}
 		got, warning, err := parseNetwork(tc.value)
 		if err != nil || got != want || (warning != "") != tc.warns {
 			t.Errorf("parseNetwork(%q) = %v, %q, %v; want %v, warning %t", tc.value, got, warning, err, want, tc.warns)

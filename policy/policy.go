@@ -3,8 +3,6 @@
 package policy
 
 import (
-	"net/netip"
-	"strconv"
 	"strings"
 
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
@@ -21,6 +19,9 @@ type Policy struct {
 	Mode       v1alpha1.Mode
 	Open, Exec Rules[Path]
 	Network    Rules[Network]
+	Protocol   Rules[Protocol]
+	// DNS has DefaultDeny set by an allow list too: what is not expected is reported.
+	DNS Rules[Domain]
 	// Warnings lists values that are valid, but may not mean what they seem to.
 	Warnings []FieldError
 	// Unusable lists the expressions that failed, and the bad values that others
@@ -79,28 +80,4 @@ func (p Path) String() string {
 	default:
 		return p.Text
 	}
-}
-
-// Network is a value of a network rule.
-type Network struct {
-	// Prefix is masked, and never IPv4-mapped: such a value becomes IPv4. An
-	// IPv4 prefix matches no IPv6 address, and the reverse.
-	Prefix netip.Prefix
-	// Port is 0 for any port.
-	Port uint16
-}
-
-// String returns the value as a policy writes it.
-func (n Network) String() string {
-	host := n.Prefix.String()
-	if n.Prefix.IsSingleIP() {
-		host = n.Prefix.Addr().String()
-	}
-	if n.Port == 0 {
-		return host
-	}
-	if n.Prefix.Addr().Is6() {
-		host = "[" + host + "]"
-	}
-	return host + ":" + strconv.Itoa(int(n.Port))
 }
