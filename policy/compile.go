@@ -4,46 +4,62 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
+	"github.com/sightline-runtime/sightline/coverage"
 	"github.com/sightline-runtime/sightline/policy/internal/expr"
 )
 
 const (
 	maxBehaviors = 64
 	maxValues    = 20_000
-
-	notSupported = "not supported by this version"
 )
 
 // Compile validates a policy, evaluates its expressions and merges its
-// behaviors. The result depends on nothing but the policy. Its error is a
-// [FieldErrors] with every problem found. A field that this version cannot act
-// on is such a problem. The apiVersion, kind and status are not examined.
+// behaviors. The result depends on nothing but the policy: an expression that
+// fetches is only checked, and a Service's name is a domain like any other. Its
+// error is a [FieldErrors] with every problem found. The apiVersion, kind and
+// status are not examined.
 func Compile(rp *v1alpha1.RuntimePolicy) (Policy, error) {
-	c := compiler{policy: Policy{Name: rp.Name, Mode: cmp.Or(rp.Spec.Mode, v1alpha1.ModeMonitor)}}
+	return (&compiler{}).compile(rp)
+}
+
+// compiler gathers the result of one compilation.
+type compiler struct {
+	inputs *Inputs // nil if the policy is only checked
+	now    time.Time
+	// source, if it is set, is where the inputs' lists are fetched from, to be put in fetched.
+	source  Source
+	fetched map[string]List
+
+	policy    Policy
+	errs      FieldErrors
+	scope     *expr.Scope // nil until an expression is met
+	values    int         // all the literal ones, and those computed so far
+	unusables int
+}
+
+func (c *compiler) compile(rp *v1alpha1.RuntimePolicy) (Policy, error) {
+	c.policy = Policy{Name: rp.Name, Generation: rp.Generation, Mode: cmp.Or(rp.Spec.Mode, v1alpha1.ModeMonitor)}
 	spec := field.NewPath("spec")
 	c.checkMetadata(&rp.ObjectMeta, field.NewPath("metadata"))
 	c.checkMode(spec.Child("mode"))
 	c.checkSelectors(&rp.Spec, spec)
-	c.checkUnsupported(&rp.Spec, spec)
 	c.defineVariables(rp.Spec.Variables, spec.Child("variables"))
-	c.compileBehaviors(rp.Spec.Behaviors, spec.Child("behaviors"))
+	c.compileBehaviors(&rp.Spec, spec)
+	c.checkInterval(rp.Spec.EvaluationInterval, spec.Child("evaluationInterval"))
+	c.compileFilter(rp.Spec.MonitorFilter, spec.Child("monitorFilter"))
 	if len(c.errs) > 0 {
 		return Policy{}, c.errs
 	}
 	return c.policy, nil
 }
 
-// compiler gathers the result of one call to [Compile].
-type compiler struct {
-	policy    Policy
-	errs      FieldErrors
-	scope     *expr.Scope // nil until an expression is met
-	values    int         // all the literal ones, and those computed so far
-	unusables int
+func (c *compiler) warn(at *field.Path, format string, args ...any) {
+	c.policy.Warnings = append(c.policy.Warnings, FieldError{Field: at.String(), Message: fmt.Sprintf(format, args...)})
 }
 
 func (c *compiler) fail(at *field.Path, format string, args ...any) {
@@ -62,34 +78,45 @@ func (c *compiler) checkMode(at *field.Path) {
 	}
 }
 
-func (c *compiler) compileBehaviors(behaviors []v1alpha1.Behavior, at *field.Path) {
+func (c *compiler) compileBehaviors(spec *v1alpha1.RuntimePolicySpec, root *field.Path) {
+	behaviors, at := spec.Behaviors, root.Child("behaviors")
 	if len(behaviors) > maxBehaviors {
 		c.fail(at, "has %d entries; the limit is %d, so merge the entries of one kind", len(behaviors), maxBehaviors)
 		return
 	}
-	if c.values = countValues(behaviors); c.values > maxValues {
+	if c.values = countValues(spec); c.values > maxValues {
 		c.fail(at, "has %d values; the limit is %d in one policy", c.values, maxValues)
 		return
 	}
-	open := newMerger(c, &c.policy.Open, parsePath)
-	exec := newMerger(c, &c.policy.Exec, parsePath)
-	network := newMerger(c, &c.policy.Network, parseNetwork)
+	open := newMerger(c, coverage.Open, &c.policy.Open, parsePath)
+	exec := newMerger(c, coverage.Exec, &c.policy.Exec, parsePath)
+	network := newMerger(c, coverage.Network, &c.policy.Network, parseDestination)
+	network.expand = c.expandService
+	protocol := newMerger(c, coverage.Protocol, &c.policy.Protocol, parseProtocol)
+	dns := newMerger(c, coverage.DNS, &c.policy.DNS, parseDomain)
+	dns.allow.lost = "it expects no name"
 	for i, b := range behaviors {
 		entry := at.Index(i)
 		c.checkOneKind(b, entry)
+		c.refusePending(b, entry)
 		open.add(b.Open, entry.Child("open"))
 		exec.add(b.Exec, entry.Child("exec"))
 		network.add(b.Network, entry.Child("network"))
-		if !isEmpty(b.Protocol) {
-			c.fail(entry.Child("protocol"), "protocol rules are %s; use network with a port", notSupported)
-		}
+		protocol.add(b.Protocol, entry.Child("protocol"))
 		switch {
-		case b.DNS != nil && c.enforcing():
+		case b.DNS == nil:
+		case c.enforcing():
 			c.fail(entry.Child("dns"), "dns only monitors, so an enforce policy cannot have it; use network to refuse a destination")
-		case !isEmpty(b.DNS):
-			c.fail(entry.Child("dns"), "dns rules are %s; remove them", notSupported)
+		default:
+			dns.add(b.DNS, entry.Child("dns"))
+			// The allow list is the expected set, so it brings its own default deny.
+			c.policy.DNS.DefaultDeny = c.policy.DNS.DefaultDeny || hasValues(b.DNS.Allow)
 		}
 	}
+	c.compileExceptions(spec.Exceptions, root.Child("exceptions"), map[coverage.Behavior]excepter{
+		coverage.Open: open.except, coverage.Exec: exec.except, coverage.Network: network.except,
+		coverage.Protocol: protocol.except, coverage.DNS: dns.except,
+	})
 }
 
 func (c *compiler) checkOneKind(b v1alpha1.Behavior, at *field.Path) {
@@ -128,9 +155,12 @@ func listsOf(rules *v1alpha1.Rules) []*v1alpha1.Rule {
 	return lists
 }
 
-func countValues(behaviors []v1alpha1.Behavior) int {
+func countValues(spec *v1alpha1.RuntimePolicySpec) int {
 	n := 0
-	for _, b := range behaviors {
+	for _, e := range spec.Exceptions {
+		n += len(e.Values)
+	}
+	for _, b := range spec.Behaviors {
 		for _, k := range kindsOf(b) {
 			for _, list := range listsOf(k.rules) {
 				n += len(list.Values)
@@ -140,12 +170,6 @@ func countValues(behaviors []v1alpha1.Behavior) int {
 	return n
 }
 
-// isEmpty reports whether rules ask for nothing, which is valid for every kind.
-func isEmpty(rules *v1alpha1.Rules) bool {
-	for _, list := range listsOf(rules) {
-		if len(list.Values) > 0 || list.Expression != "" {
-			return false
-		}
-	}
-	return true
+func hasValues(list *v1alpha1.Rule) bool {
+	return list != nil && (len(list.Values) > 0 || list.Expression != "")
 }

@@ -38,7 +38,7 @@ func TestCompileMergesEntries(t *testing.T) {
 		Mode:    v1alpha1.ModeEnforce,
 		Open:    Rules[Path]{AllowAll: true, Deny: []Path{{Exact, "/b"}, {Below, "/a"}, {Named, "c"}}},
 		Exec:    Rules[Path]{DefaultDeny: true, Deny: []Path{{Exact, "/bin/sh"}}, Allow: []Path{{Exact, "/app"}}},
-		Network: Rules[Network]{Deny: []Network{{netip.MustParsePrefix("192.0.2.0/24"), 80}}},
+		Network: Rules[Network]{Deny: []Network{{Prefix: netip.MustParsePrefix("192.0.2.0/24"), Port: 80}}},
 		Warnings: []FieldError{{
 			"spec.behaviors[3].network.deny.values[0]", `"192.0.2.1/24:80" has host bits set, and is read as "192.0.2.0/24:80"`,
 		}},
@@ -85,11 +85,7 @@ func TestCompileRefuses(t *testing.T) {
 		{withSpec(enforce + "behaviors: [{dns: {deny: {values: [a.example]}}}]"), "spec.behaviors[0].dns", "use network"},
 		{withSpec(enforce + "monitorFilter: {expressions: [{name: a, expression: b}]}"), "spec.monitorFilter", "an enforce policy"},
 
-		{withSpec("evaluationInterval: 5m"), "spec.evaluationInterval", notSupported},
-		{withSpec("monitorFilter: {expressions: [{name: a, expression: b}]}"), "spec.monitorFilter", notSupported},
-		{withSpec("behaviors: [{protocol: {deny: {values: [ssh]}}}]"), "spec.behaviors[0].protocol", notSupported},
-		{withSpec("behaviors: [{dns: {allow: {expression: a}}}]"), "spec.behaviors[0].dns", notSupported},
-		{withSpec("behaviors: [{network: {deny: {values: [a.example]}}}]"), "spec.behaviors[0].network.deny.values[0]", notSupported},
+		{withSpec("evaluationInterval: -5m"), "spec.evaluationInterval", "is negative"},
 	} {
 		_, err := Compile(objectOf(t, tc.document))
 		got, _ := errors.AsType[FieldErrors](err)

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
+	"github.com/sightline-runtime/sightline/coverage"
 	"github.com/sightline-runtime/sightline/policy/internal/expr"
 )
 
@@ -20,26 +21,12 @@ const (
 
 var identifier = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]{0,62}$`)
 
-// checkUnsupported refuses the fields of the spec that this version cannot act on.
-func (c *compiler) checkUnsupported(spec *v1alpha1.RuntimePolicySpec, at *field.Path) {
-	if spec.EvaluationInterval != nil {
-		c.fail(at.Child("evaluationInterval"), "evaluationInterval is %s, whose expressions give the same values each time; remove it", notSupported)
-	}
-	switch {
-	case spec.MonitorFilter == nil:
-	case c.enforcing():
-		c.fail(at.Child("monitorFilter"), "an enforce policy reports every refusal; remove monitorFilter")
-	default:
-		c.fail(at.Child("monitorFilter"), "monitorFilter is %s; remove it", notSupported)
-	}
-}
-
 // inScope calls use with the policy's scope, which is built when it is first needed. A mistake in
 // the expression refuses the policy, and any other failure is noted with its consequence.
 func (c *compiler) inScope(at *field.Path, consequence string, use func(*expr.Scope) error) {
 	var err error
 	if c.scope == nil {
-		if c.scope, err = expr.NewScope(); err != nil {
+		if c.scope, err = expr.NewScope(c.source); err != nil {
 			c.fail(at, "%s", oneLine(err))
 			return
 		}
@@ -76,18 +63,48 @@ func (c *compiler) defineVariables(variables []v1alpha1.NamedExpression, at *fie
 	}
 }
 
+// computed is a rule's expression.
+type computed struct {
+	source   string
+	at       *field.Path
+	behavior coverage.Behavior
+	// lost says what follows if it has no values.
+	lost string
+	// valid tells whether one of its values can be used.
+	valid func(string) bool
+}
+
 // evaluate returns all of an expression's values or none: half a list is not what anyone wrote.
-func (c *compiler) evaluate(source string, at *field.Path, consequence string) (values []string) {
-	c.inScope(at, consequence, func(scope *expr.Scope) error {
-		all, err := scope.Strings(source)
-		if total := c.values + len(all); total > maxValues {
-			return fmt.Errorf("its %d values bring the policy to %d, and the limit is %d", len(all), total, maxValues)
+func (c *compiler) evaluate(rule computed) (values []string) {
+	c.inScope(rule.at, rule.lost, func(scope *expr.Scope) error {
+		e, err := scope.List(rule.source)
+		if err != nil {
+			return err
 		}
-		c.values += len(all)
-		values = all
-		return err
+		var all []string
+		if e.Fetches {
+			all = c.list(rule, e)
+		} else if all, err = scope.Strings(e); err != nil {
+			return err
+		}
+		if err := c.room(len(all)); err != nil {
+			if e.Fetches {
+				c.lack(rule.behavior, rule.at, "failed: %v; %s", err, rule.lost)
+				return nil
+			}
+			return err
+		}
+		c.values, values = c.values+len(all), all
+		return nil
 	})
 	return values
+}
+
+func (c *compiler) room(values int) error {
+	if total := c.values + values; total > maxValues {
+		return fmt.Errorf("its %d values bring the policy to %d, and the limit is %d", values, total, maxValues)
+	}
+	return nil
 }
 
 // unusable notes what an expression could not supply. The last note stands for all that follow.

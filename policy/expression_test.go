@@ -42,16 +42,23 @@ func doubling(seed, step string, times int) []string {
 func TestExpressionsYieldValues(t *testing.T) {
 	variables := []string{"users=['a', 'b']", "homes=variables.users.map(u, '/home/' + u)", "m={'z': 1, 'y': 2, 'x': 3, 'w': 4, 'v': 5}"}
 	for expression, want := range map[string]string{
-		`variables.homes + ['/literal', '/home//a']`:                                                     "/home/a /home/b",
-		`'/a,/B'.lowerAscii().replace('a', 'c').split(',')`:                                              "/c /b",
-		`[['', 'a', 'b'].join('/'), ['/', 'c'].join()]`:                                                  "/a/b /c",
-		`[regex.replace('/a1', '[0-9]', '/**')]`:                                                         "/a/**",
-		`cel.bind(l, ['/b', '/a', '/b'], l.distinct().sort())`:                                           "/a /b",
-		`sets.contains([1, 2], [1]) ? ['/%d'.format(['ab'.indexOf('b')])] : []`:                          "/1",
-		`[string(base64.decode('L2E=')), '/' + string(math.abs(-2))]`:                                    "/a /2",
-		`[{'a': '/a'}[?'b'].orValue('/none')]`:                                                           "/none",
-		`dyn(['/a'])`:                                                                                    "/a",
-		`variables.m.map(k, '/' + k)`:                                                                    "/v /w /x /y /z",
+		`variables.homes + ['/literal', '/home//a']`:                                                                                  "/home/a /home/b",
+		`'/a,/B'.lowerAscii().replace('a', 'c').split(',')`:                                                                           "/c /b",
+		`[['', 'a', 'b'].join('/'), ['/', 'c'].join()]`:                                                                               "/a/b /c",
+		`[regex.replace('/a1', '[0-9]', '/**')]`:                                                                                      "/a/**",
+		`cel.bind(l, ['/b', '/a', '/b'], l.distinct().sort())`:                                                                        "/a /b",
+		`sets.contains([1, 2], [1]) ? ['/%d'.format(['ab'.indexOf('b')])] : []`:                                                       "/1",
+		`[string(base64.decode('L2E=')), '/' + string(math.abs(-2))]`:                                                                 "/a /2",
+		`[{'a': '/a'}[?'b'].orValue('/none')]`:                                                                                        "/none",
+		`json.unmarshal('{"b": ["/b"], "a": ["/a"]}').transformList(k, v, v[0])`:                                                      "/a /b",
+		`['/' + string(json.unmarshal('{"n": [443]}').n[0] + 1)]`:                                                                     "/444",
+		`' /a,\n/b\r\n,'.split(',')`:                                                                                                  "/a /b",
+		`['192.0.2.1', 'x', '198.51.100.1'].filter(s, isIP(s) && cidr('192.0.2.0/24').containsIP(s)).map(s, '/' + s)`:                 "/192.0.2.1",
+		`[url('https://a.example/b?c').getEscapedPath(), ['/y', '/x'].min(), '/%d'.format([['a', 'b'].indexOf('b')])]`:                "/b /x /1",
+		`'x /a1 y /b2'.findAll('/[a-z][0-9]')`:                                                                                        "/a1 /b2",
+		`quantity('1Ki').asInteger() == 1024 && semver('1.2.3').major() == 1 && !format.uuid().validate('').hasValue() ? [] : ['/k']`: "/k",
+		`dyn(['/a'])`:                 "/a",
+		`variables.m.map(k, '/' + k)`: "/v /w /x /y /z",
 		`variables.m.transformMap(k, v, v * 2).transformList(k, v, '/' + k + string(v))`:                 "/v10 /w8 /x6 /y4 /z2",
 		`variables.m == {'v': 5, 'w': 4, 'x': 3, 'y': 2, 'z': 1} && has(variables.m.v) ? ['/same'] : []`: "/same",
 	} {
@@ -89,11 +96,9 @@ func TestAMistakeInAnExpressionRefusesThePolicy(t *testing.T) {
 		{denying("[]", "a-b=1"), "spec.variables[0].name", `"a-b" is not a name`},
 		{denying("[]", "a="), "spec.variables[0].expression", "is missing"},
 		{denying("[]", doubling("1", "$", maxVariables)...), "spec.variables", "the limit is 64"},
-		{denying("http.get('https://feed.example').body"), denyField, "http.get is " + notSupported},
-		{denying("variables.a", "a=resource.get('v1', 'configmaps', 'a', 'b')"), "spec.variables[0].expression", "resource.get is " + notSupported},
-		{denying("json.unmarshal('[]')"), denyField, "json.unmarshal is " + notSupported},
-		{denying("['a'].filter(s, isIP(s))"), denyField, "isIP, of the Kubernetes libraries, is " + notSupported},
-		{denying("'a'.findAll('a')"), denyField, "findAll, of the Kubernetes libraries, is " + notSupported},
+		{denying("http.get('https://feed.example').statusCode + ''"), denyField, "yields"},
+		{denying("http.get(1).body"), denyField, "no matching overload"},
+		{denying("variables.a", "a=resource.get('v1', 'configmaps', 'a')"), "spec.variables[0].expression", "no matching overload"},
 	} {
 		_, err := Compile(tc.object)
 		got, _ := errors.AsType[FieldErrors](err)
@@ -124,6 +129,9 @@ func TestTheRestHoldsWhenAnExpressionFails(t *testing.T) {
 		"replace":        {denying("[variables.v14.replace('', variables.v14)]", long...), memory},
 		"regex":          {denying("[regex.replace(variables.v14, 'a', variables.v14)]", long...), memory},
 		"join":           {denying("[variables.v10.split('').join(variables.v14)]", long...), memory},
+		"findAll":        {denying("variables.v14.findAll('a')", long...), "30000 items"},
+		"not JSON":       {denying("json.unmarshal('[')"), "json.unmarshal: the text is not JSON"},
+		"much JSON":      {denying("json.unmarshal('[' + variables.v16 + '1]')", doubling("'1,1,1,1,1,1,1,1,'", "$ + $", 16)...), memory},
 		"distinct":       {denying("lists.range(30000).distinct().map(i, '/a')"), memory},
 		"absorbed by or": {denying("variables.v14.replace('', variables.v14) == '' || true ? ['/a'] : []", long...), memory},
 	} {

@@ -43,7 +43,9 @@ func TestEachDefaultDenyNeedsItsOwnAllow(t *testing.T) {
 }
 
 func TestNetworkAllowListsOfEnforcePoliciesAddUp(t *testing.T) {
-	to := func(prefix string, port uint16) []Network { return []Network{{Prefix: netip.MustParsePrefix(prefix), Port: port}} }
+	to := func(prefix string, port uint16) []Network {
+		return []Network{{Prefix: netip.MustParsePrefix(prefix), Port: port}}
+	}
 	set := Set{
 		{Mode: v1alpha1.ModeEnforce, Network: Rules[Network]{DefaultDeny: true, Allow: to("192.0.2.0/24", 443), Deny: to("198.51.100.7/32", 0)}},
 		{Mode: v1alpha1.ModeEnforce, Network: Rules[Network]{Allow: to("198.51.100.0/24", 0)}},

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
+	"github.com/sightline-runtime/sightline/coverage"
 )
 
 // MaxPathLen is the length in bytes of the longest path that a rule can name:
@@ -15,6 +16,8 @@ const MaxPathLen = 4095
 // Policy is a valid RuntimePolicy, with all its entries of one kind merged.
 type Policy struct {
 	Name string
+	// Generation is 0 for a file that gives none.
+	Generation int64
 	// Mode is never empty.
 	Mode       v1alpha1.Mode
 	Open, Exec Rules[Path]
@@ -27,6 +30,15 @@ type Policy struct {
 	// Unusable lists the expressions that failed, and the bad values that others
 	// gave. The rest of the policy holds without them. There are at most 20.
 	Unusable []FieldError
+
+	// Filter is the monitorFilter, or nil.
+	Filter *Filter
+	// Fetches is set if an expression calls http.get or resource.get.
+	Fetches bool
+	// Services holds the namespace/name of each one that a value names, if [Inputs] has a ClusterDomain.
+	Services []string
+	// Lacks says, for a behavior, why its rules are not up to date with [Inputs]. That costs coverage.
+	Lacks map[coverage.Behavior]FieldError
 }
 
 // Rules is what a policy says about one behavior.
@@ -37,8 +49,10 @@ type Rules[T comparable] struct {
 	AllowAll bool
 	// Deny and Allow hold the other values, once each, in the order written.
 	Deny, Allow []T
-	// Computed is set if either list has an expression, whatever it yielded.
+	// Computed is set if either list has an expression or a Service, whatever it yielded.
 	Computed bool
+	// Except holds what still violates the rules, but is neither refused nor a finding.
+	Except []Exception[T]
 }
 
 // Active reports whether the behavior has to be covered: because an operation

@@ -72,7 +72,8 @@ type RuntimePolicySpec struct {
 	// +kubebuilder:validation:XValidation:rule=`!has(self.matchExpressions) || self.matchExpressions.all(e, !(e.operator in ['In', 'NotIn']) || has(e.values) && size(e.values) > 0)`,fieldPath=`.matchExpressions`,message=`values must be specified when operator is In or NotIn`
 	// +kubebuilder:validation:XValidation:rule=`!has(self.matchExpressions) || self.matchExpressions.all(e, !(e.operator in ['Exists', 'DoesNotExist']) || !has(e.values) || size(e.values) == 0)`,fieldPath=`.matchExpressions`,message=`values may not be specified when operator is Exists or DoesNotExist`
 	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector,omitempty"`
-	// EvaluationInterval is how often expressions are evaluated again.
+	// EvaluationInterval is how often the expressions that fetch are evaluated
+	// again. Without it, or at 0, each agent evaluates them once.
 	// +kubebuilder:validation:XValidation:rule=`self.matches('^[-+]?(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) == duration(self)`,message=`must be a duration such as "30s" or "5m"`
 	// +kubebuilder:validation:MaxLength=256
 	// +kubebuilder:validation:Type=string
@@ -90,6 +91,40 @@ type RuntimePolicySpec struct {
 	// MonitorFilter narrows the findings of a monitor policy. An enforce
 	// policy cannot have one.
 	MonitorFilter *MonitorFilter `json:"monitorFilter,omitempty"`
+	// Exceptions excuse some of the selected pods from part of the rules, for a time.
+	// +listType=map
+	// +listMapKey=name
+	// +kubebuilder:validation:MaxItems=64
+	Exceptions []Exception `json:"exceptions,omitempty"`
+}
+
+// Exception lets through, and keeps out of findings, what the policy would
+// refuse or report. It has no effect on other policies.
+type Exception struct {
+	// Name identifies the exception in metrics and messages.
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
+	Name string `json:"name"`
+	// PodSelector chooses among the policy's pods. If absent, it chooses all.
+	PodSelector *metav1.LabelSelector `json:"podSelector,omitempty"`
+	// NamespaceSelector chooses among their namespaces, and is ANDed with PodSelector.
+	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector,omitempty"`
+	// Behavior is the kind of operation that is excused.
+	// +kubebuilder:validation:Enum=open;exec;network;protocol;dns
+	Behavior string `json:"behavior"`
+	// Values are the targets that are excused, in the syntax of the behavior.
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=20000
+	Values []string `json:"values"`
+	// Reason says why, for whoever comes across the exception.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=1024
+	Reason string `json:"reason"`
+	// Expires is when the exception lapses, by each node's clock, such as
+	// "2030-01-31T18:00:00Z".
+	// +kubebuilder:validation:MaxLength=64
+	// +kubebuilder:validation:Pattern=`^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[-+]\d\d:\d\d)$`
+	Expires string `json:"expires"`
 }
 
 // Behavior holds the rules for one kind of operation. Exactly one field is set.

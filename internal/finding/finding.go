@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/sightline-runtime/sightline/coverage"
+	"github.com/sightline-runtime/sightline/policy"
 )
 
 // Action is what happened to an operation that violates a policy.
@@ -53,6 +54,10 @@ type Verdict struct {
 	// Generation is that of the policy which was in force. It is zero for a file that gives none.
 	Generation int64
 	Action     Action
+	// Exception names the one that excuses the operation. Such a verdict is no finding.
+	Exception string
+	// Filter is the policy's monitorFilter, which has yet to be applied, or nil.
+	Filter *policy.Filter
 }
 
 // Process is who made an operation. For an exec it is the program that was, or would have been,

@@ -51,7 +51,9 @@ type Options struct {
 	Name, Home string
 	Agent      v1alpha1.AgentInfo
 	Node       Node
-	Log        *slog.Logger
+	// Reported, if set, is told of each attempt to write the report.
+	Reported func(began time.Time, err error)
+	Log      *slog.Logger
 }
 
 // Uplink never gives up on the API server.

@@ -283,14 +283,163 @@ spec:
                 maxItems: 64
                 type: array
               evaluationInterval:
-                description: EvaluationInterval is how often expressions are evaluated
-                  again.
+                description: |-
+                  EvaluationInterval is how often the expressions that fetch are evaluated
+                  again. Without it, or at 0, each agent evaluates them once.
                 maxLength: 256
                 type: string
                 x-kubernetes-validations:
                 - message: must be a duration such as "30s" or "5m"
                   rule: self.matches('^[-+]?(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$')
                     && duration(self) == duration(self)
+              exceptions:
+                description: Exceptions excuse some of the selected pods from part
+                  of the rules, for a time.
+                items:
+                  description: |-
+                    Exception lets through, and keeps out of findings, what the policy would
+                    refuse or report. It has no effect on other policies.
+                  properties:
+                    behavior:
+                      description: Behavior is the kind of operation that is excused.
+                      enum:
+                      - open
+                      - exec
+                      - network
+                      - protocol
+                      - dns
+                      type: string
+                    expires:
+                      description: |-
+                        Expires is when the exception lapses, by each node's clock, such as
+                        "2030-01-31T18:00:00Z".
+                      maxLength: 64
+                      pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[-+]\d\d:\d\d)$
+                      type: string
+                    name:
+                      description: Name identifies the exception in metrics and messages.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    namespaceSelector:
+                      description: NamespaceSelector chooses among their namespaces,
+                        and is ANDed with PodSelector.
+                      properties:
+                        matchExpressions:
+                          description: matchExpressions is a list of label selector
+                            requirements. The requirements are ANDed.
+                          items:
+                            description: |-
+                              A label selector requirement is a selector that contains values, a key, and an operator that
+                              relates the key and values.
+                            properties:
+                              key:
+                                description: key is the label key that the selector
+                                  applies to.
+                                type: string
+                              operator:
+                                description: |-
+                                  operator represents a key's relationship to a set of values.
+                                  Valid operators are In, NotIn, Exists and DoesNotExist.
+                                type: string
+                              values:
+                                description: |-
+                                  values is an array of string values. If the operator is In or NotIn,
+                                  the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                  the values array must be empty. This array is replaced during a strategic
+                                  merge patch.
+                                items:
+                                  type: string
+                                type: array
+                                x-kubernetes-list-type: atomic
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          description: |-
+                            matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                            map is equivalent to an element of matchExpressions, whose key field is "key", the
+                            operator is "In", and the values array contains only "value". The requirements are ANDed.
+                          type: object
+                      type: object
+                      x-kubernetes-map-type: atomic
+                    podSelector:
+                      description: PodSelector chooses among the policy's pods. If
+                        absent, it chooses all.
+                      properties:
+                        matchExpressions:
+                          description: matchExpressions is a list of label selector
+                            requirements. The requirements are ANDed.
+                          items:
+                            description: |-
+                              A label selector requirement is a selector that contains values, a key, and an operator that
+                              relates the key and values.
+                            properties:
+                              key:
+                                description: key is the label key that the selector
+                                  applies to.
+                                type: string
+                              operator:
+                                description: |-
+                                  operator represents a key's relationship to a set of values.
+                                  Valid operators are In, NotIn, Exists and DoesNotExist.
+                                type: string
+                              values:
+                                description: |-
+                                  values is an array of string values. If the operator is In or NotIn,
+                                  the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                  the values array must be empty. This array is replaced during a strategic
+                                  merge patch.
+                                items:
+                                  type: string
+                                type: array
+                                x-kubernetes-list-type: atomic
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          description: |-
+                            matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                            map is equivalent to an element of matchExpressions, whose key field is "key", the
+                            operator is "In", and the values array contains only "value". The requirements are ANDed.
+                          type: object
+                      type: object
+                      x-kubernetes-map-type: atomic
+                    reason:
+                      description: Reason says why, for whoever comes across the exception.
+                      maxLength: 1024
+                      minLength: 1
+                      type: string
+                    values:
+                      description: Values are the targets that are excused, in the
+                        syntax of the behavior.
+                      items:
+                        type: string
+                      maxItems: 20000
+                      minItems: 1
+                      type: array
+                  required:
+                  - behavior
+                  - expires
+                  - name
+                  - reason
+                  - values
+                  type: object
+                maxItems: 64
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
               mode:
                 default: monitor
                 description: Mode is monitor (the default) or enforce.

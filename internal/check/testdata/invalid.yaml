@@ -4,7 +4,7 @@ metadata: {name: typos}
 spec:
   mode: Enforce
   podSelecter: {}
-  evaluationInterval: 5m
+  evaluationInterval: -5m
   behaviors:
   - open:
       deny:

@@ -26,13 +26,13 @@ const (
 // meter does what CEL's cost limit does not. That charges for a call only once it has returned, and
 // charges next to nothing for doubling a list, so one line could still exhaust a node's memory.
 type meter struct {
-	functions map[string]*decls.FunctionDecl
-	used      int
+	functions   map[string]*decls.FunctionDecl
+	used, limit int
 }
 
 func (m *meter) charge(bytes int) {
-	if m.used += bytes; m.used > maxBytes {
-		abort("the policy's expressions handle more than the limit of %d MiB", maxBytes>>20)
+	if m.used += bytes; m.used > m.limit {
+		abort("the policy's expressions handle more than the limit of %d MiB", m.limit>>20)
 	}
 }
 
@@ -114,7 +114,12 @@ func (m *meter) guard(call interpreter.InterpretableCall) (interpreter.Interpret
 		return nil, fmt.Errorf("bind %s: no such overload", call.Function())
 	}
 	bound := bindings[i]
-	return interpreter.NewCall(call.ID(), call.Function(), call.OverloadID(), call.Args(), func(args ...ref.Val) ref.Val {
+	// A call with a constant pattern would be replaced later, by one that is neither guarded nor metered.
+	operands := slices.Clone(call.Args())
+	if call.Function() == "findAll" {
+		operands[1] = struct{ interpreter.InterpretableV2 }{operands[1]}
+	}
+	return interpreter.NewCall(call.ID(), call.Function(), call.OverloadID(), operands, func(args ...ref.Val) ref.Val {
 		m.charge(estimate(args))
 		switch {
 		case len(args) == 1 && bound.Unary != nil:
@@ -136,6 +141,8 @@ func estimator(function string) func(args []ref.Val) int {
 		}
 	case "regex.replace":
 		return func(args []ref.Val) int { return (size(args[0]) + 1) * size(args[2]) }
+	case "findAll":
+		return func(args []ref.Val) int { return size(args[0]) * valueBytes }
 	case "distinct":
 		return func(args []ref.Val) int { return size(args[0]) * size(args[0]) }
 	case "join", "indexOf", "lastIndexOf", "sets.contains", "sets.equivalent", "sets.intersects":
