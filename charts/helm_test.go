@@ -62,6 +62,7 @@ func render(t *testing.T, flags ...string) string {
 type object struct {
 	Kind     string
 	Metadata metav1.ObjectMeta
+	Data     map[string]string
 	Spec     struct{ Template corev1.PodTemplateSpec }
 }
 

@@ -45,7 +45,7 @@ func (c cluster) wantShortName(t *testing.T, want string) {
 }
 
 func (c cluster) podSecurity(t *testing.T) {
-	objects := parse(render(t))
+	objects := parse(render(t, monitoring))
 	create := func(workload string) error {
 		pod := podOf(objects[workload], "probe", "")
 		pod.Spec.ServiceAccountName = "sightline-agent" // the hooks' account does not exist yet
@@ -56,7 +56,7 @@ func (c cluster) podSecurity(t *testing.T) {
 
 	c.run(t, label+"restricted")
 	eventually(t, func() error { return refusal(create("DaemonSet/sightline-agent"), "violates PodSecurity") })
-	for _, workload := range []string{"Deployment/sightline-controller", "Job/sightline-uninstall"} {
+	for _, workload := range []string{"Deployment/sightline-controller", "Deployment/sightline-collector", "Job/sightline-uninstall"} {
 		if err := create(workload); err != nil {
 			t.Errorf("%s: %v", workload, err)
 		}

@@ -25,6 +25,7 @@ func TestGolden(t *testing.T) {
 			custom, "-s=templates/agent.yaml", "-s=templates/controller.yaml",
 			"-s=templates/priority-quota.yaml", "-s=templates/uninstall.yaml",
 		},
+		"testdata/monitoring.golden": {monitoring, "-s=templates/collector.yaml", "-s=templates/pod-monitor.yaml"},
 	} {
 		got := render(t, flags...)
 		if *update {
@@ -41,13 +42,13 @@ func TestGolden(t *testing.T) {
 }
 
 func TestLint(t *testing.T) {
-	if _, err := helm(t, "lint", "--strict", chart, custom); err != nil {
+	if _, err := helm(t, "lint", "--strict", chart, custom, monitoring, "--set=podMonitor.target=collector"); err != nil {
 		t.Error(err)
 	}
 }
 
 func TestTheProgramsKnowOurPods(t *testing.T) {
-	manifest := render(t, custom)
+	manifest := render(t, custom, monitoring)
 	var components []string
 	for name, o := range parse(manifest) {
 		if pod := o.Spec.Template; len(pod.Spec.Containers) > 0 {
@@ -58,7 +59,7 @@ func TestTheProgramsKnowOurPods(t *testing.T) {
 		}
 	}
 	slices.Sort(components)
-	if want := []string{heartbeat.AgentComponent, "cleanup", "controller", "uninstall"}; !slices.Equal(components, want) {
+	if want := []string{heartbeat.AgentComponent, "cleanup", "collector", "controller", "uninstall"}; !slices.Equal(components, want) {
 		t.Errorf("the components are %q, want %q", components, want)
 	}
 }
@@ -79,13 +80,18 @@ func TestEveryCRDIsRenderedAndKept(t *testing.T) {
 }
 
 func TestSwitchesRemoveWhatTheyName(t *testing.T) {
-	all := parse(render(t, custom))
+	all := parse(render(t, custom, monitoring))
 	for setting, removes := range map[string]func(object) bool{
 		"crds.install=false":                           func(o object) bool { return o.Kind == "CustomResourceDefinition" },
 		"admissionPolicy.enabled=false":                func(o object) bool { return strings.HasPrefix(o.Kind, "ValidatingAdmissionPolicy") },
 		"priorityQuota.enabled=false":                  func(o object) bool { return o.Kind == "ResourceQuota" },
 		"uninstall.enabled=false":                      func(o object) bool { return o.Metadata.Annotations["helm.sh/hook"] != "" },
 		"controller.podDisruptionBudget.enabled=false": func(o object) bool { return o.Kind == "PodDisruptionBudget" },
+		"collector.networkPolicy.enabled=false":        func(o object) bool { return o.Kind == "NetworkPolicy" },
+		"podMonitor.enabled=false":                     func(o object) bool { return o.Kind == "PodMonitor" },
+		"prometheusRule.enabled=false":                 func(o object) bool { return o.Kind == "PrometheusRule" },
+		"dashboards.enabled=false":                     func(o object) bool { return o.Metadata.Labels["grafana_dashboard"] != "" },
+		"collector.enabled=false,agent.extraArgs=null": func(o object) bool { return o.Metadata.Name == "watch-collector" },
 		"controller.replicas=1":                        func(o object) bool { return o.Kind == "PodDisruptionBudget" },
 	} {
 		want := maps.Clone(all)
@@ -93,7 +99,7 @@ func TestSwitchesRemoveWhatTheyName(t *testing.T) {
 		if len(want) == len(all) {
 			t.Errorf("%s has nothing to remove", setting)
 		}
-		got := parse(render(t, custom, "--set", setting))
+		got := parse(render(t, custom, monitoring, "--set", setting))
 		if diff := cmp.Diff(slices.Sorted(maps.Keys(want)), slices.Sorted(maps.Keys(got))); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", setting, diff)
 		}
@@ -150,34 +156,42 @@ func TestGoIsToldOfTheMemoryLimit(t *testing.T) {
 
 func TestTheSchemaRefuses(t *testing.T) {
 	for setting, named := range map[string]string{
-		"agnet.logLevel=info":                              "agnet",
-		"agent.nri.enable=false":                           "enable",
-		"agent.resources.limts.memory=1Gi":                 "limts",
-		"agent.securityContext.capabilities.added={BPF}":   "added",
-		"agent.tolerations[0].operater=Exists":             "operater",
-		"controller.affinity.nodeAffinity.required=a":      "required",
-		"controller.extraEnv[0].valueFrom.secret=a":        "secret",
-		"agent.nri.enabled=yes":                            "enabled",
-		"agent.nri=null":                                   "nri",
-		"agent.backends={kprobe}":                          "backends",
-		"agent.logLevel=verbose":                           "logLevel",
-		"agent.maxUnavailable=0":                           "maxUnavailable",
-		"agent.maxUnavailable=0%":                          "maxUnavailable",
-		"agent.maxUnavailable=101%":                        "maxUnavailable",
-		"agent.hostPaths.state=var/lib":                    "state",
-		"agent.hostPaths.state=/":                          "state",
-		"agent.pprof.port=65536":                           "port",
-		"agent.podAnnotations.scrape=true":                 "scrape",
-		`agent.podLabels.app\.kubernetes\.io/name=other`:   "app.kubernetes.io/name",
-		`commonLabels.app\.kubernetes\.io/component=other`: "app.kubernetes.io/component",
-		"controller.replicas=-1":                           "replicas",
-		"controller.history.retention=30d":                 "retention",
-		"controller.history.retention=0h":                  "retention",
-		"controller.history.maxGaps=0":                     "maxGaps",
-		"image.repository=sightline:1":                     "repository",
-		"image.digest=0123":                                "digest",
-		"imagePullSecrets={pull}":                          "imagePullSecrets",
-		"namePrefix=Sight":                                 "namePrefix",
+		"agnet.logLevel=info":                                "agnet",
+		"agent.nri.enable=false":                             "enable",
+		"agent.resources.limts.memory=1Gi":                   "limts",
+		"agent.securityContext.capabilities.added={BPF}":     "added",
+		"agent.tolerations[0].operater=Exists":               "operater",
+		"controller.affinity.nodeAffinity.required=a":        "required",
+		"controller.extraEnv[0].valueFrom.secret=a":          "secret",
+		"agent.nri.enabled=yes":                              "enabled",
+		"agent.nri=null":                                     "nri",
+		"agent.backends={kprobe}":                            "backends",
+		"agent.logLevel=verbose":                             "logLevel",
+		"agent.maxUnavailable=0":                             "maxUnavailable",
+		"agent.maxUnavailable=0%":                            "maxUnavailable",
+		"agent.maxUnavailable=101%":                          "maxUnavailable",
+		"agent.hostPaths.state=var/lib":                      "state",
+		"agent.hostPaths.state=/":                            "state",
+		"agent.pprof.port=65536":                             "port",
+		"agent.podAnnotations.scrape=true":                   "scrape",
+		`agent.podLabels.app\.kubernetes\.io/name=other`:     "app.kubernetes.io/name",
+		`commonLabels.app\.kubernetes\.io/component=other`:   "app.kubernetes.io/component",
+		"controller.replicas=-1":                             "replicas",
+		"controller.history.retention=30d":                   "retention",
+		"controller.history.retention=0h":                    "retention",
+		"controller.history.maxGaps=0":                       "maxGaps",
+		"image.repository=sightline:1":                       "repository",
+		"image.digest=0123":                                  "digest",
+		"imagePullSecrets={pull}":                            "imagePullSecrets",
+		"clusterDomain=.local":                               "clusterDomain",
+		"telemetry.otlp.endpoint=otel:4317":                  "endpoint",
+		"telemetry.otlp.endpoint=https://user:password@otel": "endpoint",
+		"telemetry.otlp.protocol=http/json":                  "protocol",
+		"telemetry.otlp.headers.Authorization=Bearer token":  "Authorization",
+		"alerts.sourceDonw.enabled=false":                    "sourceDonw",
+		"alerts.sourceDown.for=1.5h":                         "for",
+		"alerts.attachFailures.window=0s":                    "window",
+		"namePrefix=Sight":                                   "namePrefix",
 	} {
 		_, err := helm(t, "template", chart, "--set", setting)
 		if err == nil {

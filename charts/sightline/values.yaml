@@ -10,6 +10,9 @@ commonLabels: {}
 # Secrets in the release's namespace to pull the image with.
 # @type []LocalObjectReference
 imagePullSecrets: []
+# The DNS suffix of the cluster's Services.
+# @type domain
+clusterDomain: cluster.local
 
 # One image holds the agent and the controller.
 image:
@@ -174,6 +177,353 @@ controller:
   # More annotations for the pods.
   # @type map of strings
   podAnnotations: {}
+
+# What the agents and the controller send by OTLP. [Monitoring](monitoring.md) has examples. They can be
+# scraped whatever is set here.
+telemetry:
+  # The resource attribute `k8s.cluster.name`, and the `cluster` label of what the PodMonitor scrapes.
+  clusterName: ""
+  # More resource attributes.
+  # @type map of strings
+  resourceAttributes: {}
+  # How often metrics are sent.
+  # @type positive integer
+  intervalSeconds: 15
+  otlp:
+    # A receiver of your own, such as `https://otel.example.com:4318`; `http://` means no TLS. With
+    # `collector.enabled`, it is the chart's Collector that sends there.
+    # @type URL
+    endpoint: ""
+    # What the receiver speaks.
+    # @type http/protobuf|grpc
+    protocol: http/protobuf
+    # What it is sent.
+    # @type []metrics|traces|logs
+    signals: [metrics, traces, logs]
+    # A Secret that holds the values of headers.
+    # @type object name
+    headersSecret: ""
+    # The name of each header, and the key of its value in that Secret.
+    # @type headers
+    headers: {}
+    # A Secret whose `ca.crt` verifies the receiver.
+    # @type object name
+    caSecret: ""
+    # A Secret whose `tls.crt` and `tls.key` are the client's certificate and key.
+    # @type object name
+    clientSecret: ""
+  # More `OTEL_*` variables, for the agents and the controller alike.
+  # @type []EnvVar
+  extraEnv: []
+
+# An OpenTelemetry Collector. It serves the metrics of all the pods to Prometheus at one address, and
+# passes on to `telemetry.otlp.endpoint` what that is to be sent.
+collector:
+  # Run it, and send it the telemetry.
+  enabled: false
+  image:
+    # Any distribution with the components that [Monitoring](monitoring.md#the-collector) lists.
+    # @type repository
+    repository: otel/opentelemetry-collector
+    # The default is the release that is tested.
+    # @type tag
+    tag: 0.165.0
+    # If set, this pins the image whatever the tag.
+    # @type digest
+    digest: ""
+    # When the kubelet pulls it.
+    # @type Always|IfNotPresent|Never
+    pullPolicy: IfNotPresent
+  # How long it serves a series that is no longer sent.
+  # @type positive integer
+  expirySeconds: 300
+  networkPolicy:
+    # Let only Sightline's pods send to it. Otherwise any pod can forge its metrics.
+    enabled: true
+  # Settings to merge into its configuration. A list replaces the chart's.
+  # @type mapping
+  config: {}
+  # The container's privileges. The default meets the `restricted` Pod Security Standard.
+  # @type SecurityContext
+  securityContext:
+    allowPrivilegeEscalation: false
+    capabilities:
+      drop: [ALL]
+    runAsNonRoot: true
+    readOnlyRootFilesystem: true
+    seccompProfile: {type: RuntimeDefault}
+  # Memory grows with the nodes. Near its limit, which it must have, the Collector refuses data.
+  # @type ResourceRequirements
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+    limits: {memory: 512Mi}
+  # The default keeps the Collector from being evicted.
+  priorityClassName: system-cluster-critical
+  # Labels that a node must have.
+  # @type map of strings
+  nodeSelector:
+    kubernetes.io/os: linux
+  # Where it may run.
+  # @type Affinity
+  affinity: {}
+  # Taints to tolerate.
+  # @type []Toleration
+  tolerations: []
+  # More environment variables, which `config` can name.
+  # @type []EnvVar
+  extraEnv: []
+  # More labels for the pod.
+  # @type labels
+  podLabels: {}
+  # More annotations for the pod.
+  # @type map of strings
+  podAnnotations: {}
+
+# A PodMonitor, for the Prometheus Operator.
+podMonitor:
+  # Create it.
+  enabled: false
+  # What is scraped: the agents and the controller, or the Collector. `auto` is the Collector if there is one.
+  # @type auto|pods|collector
+  target: auto
+  # How often.
+  # @type positive integer
+  intervalSeconds: 15
+  # More labels for the object, such as those that your Prometheus selects by.
+  # @type labels
+  labels: {}
+
+# A PrometheusRule with the recording rules and the [alerts](alerts.md), for the Prometheus Operator.
+prometheusRule:
+  # Create it. The dashboards need its recording rules.
+  enabled: false
+  # More labels for the object, such as those that your Prometheus selects by.
+  # @type labels
+  labels: {}
+
+# The alerting rules, which docs/alerts.md explains. The defaults are those of `alerts/rules.yaml`.
+alerts:
+  # More labels for every alert. Give `cluster` to the scraped series instead: the rules join on it.
+  # @type map of strings
+  labels: {}
+  # The folder that holds the runbooks.
+  runbookURL: https://github.com/sightline-runtime/sightline/blob/main/docs/runbooks
+  # How often the rules are evaluated.
+  # @type duration
+  interval: 30s
+  # A process whose heartbeat has not moved for this long is dead. Allow at least three scrapes, three
+  # OTLP exports, and 25 s.
+  # @type duration
+  freshness: 90s
+  # How long an alert outlasts its cause, so that a restart in the middle of a fault is no second page.
+  # @type duration or zero
+  keepFiringFor: 2m
+  # The share of expected time that should be covered.
+  # @type number
+  objective: 0.995
+  # A source is down on a node.
+  sourceDown:
+    # Evaluate `SightlineSourceDown`.
+    enabled: true
+    # How long the trouble must last.
+    # @type duration or zero
+    for: 2m
+    # Its labels.
+    # @type map of strings
+    labels: {severity: critical}
+  # A source keeps failing and recovering.
+  sourceFlapping:
+    # Evaluate `SightlineSourceFlapping`.
+    enabled: true
+    # How long the trouble must last.
+    # @type duration or zero
+    for: 0s
+    # The time in which recoveries are counted.
+    # @type duration
+    window: 15m
+    # How many are too many.
+    # @type number
+    threshold: 4
+    # Its labels.
+    # @type map of strings
+    labels: {severity: critical}
+  # A workload's links or rules cannot be put in place.
+  attachFailures:
+    # Evaluate `SightlineAttachFailures`.
+    enabled: true
+    # How long the trouble must last.
+    # @type duration or zero
+    for: 3m
+    # Failures count as continuing while they are at most this far apart. Keep it below `for`.
+    # @type duration
+    window: 2m
+    # Its labels.
+    # @type map of strings
+    labels: {severity: critical}
+  # Workloads are Blind for a reason that has no alert of its own.
+  gapOpen:
+    # Evaluate `SightlineGapOpen`.
+    enabled: true
+    # How long the trouble must last.
+    # @type duration or zero
+    for: 5m
+    # Its labels.
+    # @type map of strings
+    labels: {severity: critical}
+  # A source has lost the details of events.
+  eventsDropped:
+    # Evaluate `SightlineEventsDropped`.
+    enabled: true
+    # How long the trouble must last.
+    # @type duration or zero
+    for: 2m
+    # The time in which drops are counted.
+    # @type duration
+    window: 5m
+    # How many are tolerated.
+    # @type number
+    threshold: 0
+    # Its labels.
+    # @type map of strings
+    labels: {severity: warning}
+  # A kernel map is running out of room.
+  mapNearlyFull:
+    # Evaluate `SightlineMapNearlyFull`.
+    enabled: true
+    # How long the trouble must last.
+    # @type duration or zero
+    for: 10m
+    # The share of its capacity that is tolerated.
+    # @type number
+    threshold: 0.9
+    # Its labels.
+    # @type map of strings
+    labels: {severity: warning}
+  # Findings or telemetry do not reach a destination.
+  exportFailing:
+    # Evaluate `SightlineExportFailing`.
+    enabled: true
+    # How long the trouble must last.
+    # @type duration or zero
+    for: 5m
+    # Drops count as continuing while they are at most this far apart. Keep it below `for`.
+    # @type duration
+    window: 2m
+    # Its labels.
+    # @type map of strings
+    labels: {severity: warning}
+  # An agent has stopped reporting.
+  reportStale:
+    # Evaluate `SightlineReportStale`.
+    enabled: true
+    # How long the trouble must last.
+    # @type duration or zero
+    for: 3m
+    # Its labels.
+    # @type map of strings
+    labels: {severity: critical}
+  # An agent has exited and is not back.
+  agentDown:
+    # Evaluate `SightlineAgentDown`.
+    enabled: true
+    # How long the trouble must last.
+    # @type duration or zero
+    for: 3m
+    # Its labels.
+    # @type map of strings
+    labels: {severity: critical}
+  # A node that needs an agent has none.
+  agentMissing:
+    # Evaluate `SightlineAgentMissing`.
+    enabled: true
+    # How long the trouble must last.
+    # @type duration or zero
+    for: 5m
+    # Its labels.
+    # @type map of strings
+    labels: {severity: critical}
+  # No controller is judging the agents.
+  controllerAbsent:
+    # Evaluate `SightlineControllerAbsent`.
+    enabled: true
+    # How long the trouble must last.
+    # @type duration or zero
+    for: 2m
+    # Its labels.
+    # @type map of strings
+    labels: {severity: critical}
+  # No telemetry arrives from a cluster.
+  pipelineSilent:
+    # Evaluate `SightlinePipelineSilent`.
+    enabled: true
+    # How long the trouble must last.
+    # @type duration or zero
+    for: 3m
+    # Its labels.
+    # @type map of strings
+    labels: {severity: critical}
+  # No telemetry arrives from an agent that reports to the controller.
+  nodeTelemetrySilent:
+    # Evaluate `SightlineNodeTelemetrySilent`.
+    enabled: true
+    # How long the trouble must last.
+    # @type duration or zero
+    for: 10m
+    # Its labels.
+    # @type map of strings
+    labels: {severity: warning}
+  # Gaps that no other page explains are spending the error budget.
+  budgetBurn:
+    # Evaluate `SightlineBudgetBurn`.
+    enabled: true
+    # How long the trouble must last.
+    # @type duration or zero
+    for: 5m
+    # The long window of the fast burn.
+    # @type duration
+    fastWindow: 1h
+    # Its short window.
+    # @type duration
+    fastShortWindow: 5m
+    # Its rate, as a multiple of what the objective allows.
+    # @type number
+    fastFactor: 14.4
+    # The long window of the slow burn.
+    # @type duration
+    slowWindow: 6h
+    # Its short window.
+    # @type duration
+    slowShortWindow: 30m
+    # Its rate.
+    # @type number
+    slowFactor: 6
+    # Its labels.
+    # @type map of strings
+    labels: {severity: critical}
+  # A policy is not Ready, and no page explains why.
+  policyNotReady:
+    # Evaluate `SightlinePolicyNotReady`.
+    enabled: true
+    # How long the trouble must last.
+    # @type duration or zero
+    for: 15m
+    # Its labels.
+    # @type map of strings
+    labels: {severity: warning}
+
+# A ConfigMap for each [dashboard](dashboards.md), for Grafana's sidecar.
+dashboards:
+  # Create them.
+  enabled: false
+  # The namespace that the sidecar watches. Empty means the release's.
+  # @type object name
+  namespace: ""
+  # The labels that it looks for.
+  # @type labels
+  labels: {grafana_dashboard: "1"}
+  # Their annotations, such as the one that names a folder.
+  # @type map of strings
+  annotations: {}
 
 # The CustomResourceDefinitions. They are never deleted, so policies and history outlive the release.
 crds:

@@ -1,4 +1,4 @@
-# Every value differs from its default, but for those that remove an object.
+# Every value differs from its default, but for those that remove an object and those of monitoring.yaml.
 namePrefix: watch
 commonLabels: {team: security, tier: common}
 imagePullSecrets: [{name: pull}]

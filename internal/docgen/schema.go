@@ -92,12 +92,20 @@ func (d definitions) named(kind string) *schema {
 			return d.reflected(t)
 		}
 	}
+	const label = `[a-z0-9]([-a-z0-9]*[a-z0-9])?`
 	text := &schema{Type: "string"}
 	ours := []string{"app.kubernetes.io/name", "app.kubernetes.io/instance", "app.kubernetes.io/component"}
 	return map[string]*schema{
 		"boolean":             {Type: "boolean"},
 		"digest":              {Type: "string", Pattern: `^(sha256:[0-9a-f]{64})?$`},
 		"duration":            {Type: "string", Pattern: `^([0-9]+[hms])*0*[1-9][0-9]*[hms]([0-9]+[hms])*$`},
+		"duration or zero":    {Type: "string", Pattern: `^([0-9]+[hms])+$`},
+		"domain":              {Type: "string", Pattern: `^` + label + `(\.` + label + `)*$`},
+		"headers":             {Type: "object", Others: &schema{Type: "string", Pattern: `^[-.\w]+$`}, Names: &schema{Pattern: `^[-\w]+$`}},
+		"mapping":             {Type: "object"},
+		"number":              {Type: "number", Minimum: new(0)},
+		"object name":         {Type: "string", Pattern: `^(` + label + `(\.` + label + `)*)?$`},
+		"URL":                 {Type: "string", Pattern: `^(https?://[^/@?#$\s]+(/[^?#$\s]*)?)?$`},
 		"integer":             {Type: "integer", Minimum: new(0)},
 		"labels":              {Type: "object", Others: text, Names: &schema{Not: &schema{Enum: ours}}},
 		"map of strings":      {Type: "object", Others: text},

@@ -5,7 +5,12 @@
 {{- end }}
 
 {{- define "sightline.image" -}}
-{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}{{ with .Values.image.digest }}@{{ . }}{{ end }}
+{{ include "sightline.reference" (merge (dict "tag" (.Values.image.tag | default .Chart.AppVersion)) .Values.image) }}
+{{- end }}
+
+{{/* Takes an image's values. */}}
+{{- define "sightline.reference" -}}
+{{ .repository }}{{ with .tag }}:{{ . }}{{ end }}{{ with .digest }}@{{ . }}{{ end }}
 {{- end }}
 
 {{/* The name label is fixed: the agent and the controller know Sightline's own pods by it. */}}
@@ -37,7 +42,7 @@ namespace: {{ (index . 0).Release.Namespace | quote }}
 {{- end }}
 
 {{/*
-The third item is the agent's values or the controller's. Where the runtime requires our NRI plugin,
+The third item is the component's values. Where the runtime requires our NRI plugin,
 the annotation lets these pods start without it.
 */}}
 {{- define "sightline.podMetadata" -}}
@@ -64,10 +69,12 @@ terminationMessagePolicy: FallbackToLogsOnError
 {{- end }}
 
 {{/*
-Takes the agent's values or the controller's. Go does not know a container's memory limit, and would
+Takes a component's values. Go does not know a container's memory limit, and would
 let garbage grow past it. A fifth is left for the program's text and the BPF maps.
 */}}
 {{- define "sightline.env" -}}
+- name: POD_NAME
+  valueFrom: {fieldRef: {fieldPath: metadata.name}}
 - name: POD_NAMESPACE
   valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
 {{- $limit := dig "limits" "memory" 0 (.resources | default dict) | toString }}

@@ -42,6 +42,7 @@ spec:
           env:
             - name: NODE_NAME
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+            {{- with include "sightline.telemetryEnv" $id }}{{ . | nindent 12 }}{{ end }}
             {{- include "sightline.env" $agent | nindent 12 }}
           ports:
             - {name: metrics, containerPort: 9464}
@@ -55,6 +56,7 @@ spec:
             {{- if $agent.nri.enabled }}
             - {name: nri, mountPath: /var/run/nri, readOnly: true}
             {{- end }}
+            {{- with include "sightline.otlpMounts" $id }}{{ . | nindent 12 }}{{ end }}
       volumes:
         {{- include "sightline.stateVolumes" . | nindent 8 }}
         - name: cgroup
@@ -64,3 +66,4 @@ spec:
         - name: nri
           hostPath: {path: {{ dir $agent.nri.socket | quote }}, type: DirectoryOrCreate}
         {{- end }}
+        {{- with include "sightline.otlpVolumes" $id }}{{ . | nindent 8 }}{{ end }}

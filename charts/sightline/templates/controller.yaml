@@ -38,14 +38,20 @@ spec:
             - {{ quote . }}
             {{- end }}
           env:
-            - name: POD_NAME
-              valueFrom: {fieldRef: {fieldPath: metadata.name}}
+            {{- with include "sightline.telemetryEnv" $id }}{{ . | nindent 12 }}{{ end }}
             {{- include "sightline.env" $controller | nindent 12 }}
           ports:
+            - {name: metrics, containerPort: 9464}
             - {name: health, containerPort: 9465}
           {{- include "sightline.probes" . | nindent 10 }}
           resources: {{- toYaml $controller.resources | nindent 12 }}
           securityContext: {{- toYaml $controller.securityContext | nindent 12 }}
+          {{- with include "sightline.otlpMounts" $id }}
+          volumeMounts: {{- . | nindent 12 }}
+          {{- end }}
+      {{- with include "sightline.otlpVolumes" $id }}
+      volumes: {{- . | nindent 8 }}
+      {{- end }}
 {{- if and $controller.podDisruptionBudget.enabled (gt (int $controller.replicas) 1) }}
 ---
 apiVersion: policy/v1

@@ -1,0 +1,76 @@
+{{- /* Values that the schema admits one by one, but that cannot work together. Nothing is rendered. */}}
+{{- $telemetry := .Values.telemetry }}
+{{- $otlp := $telemetry.otlp }}
+{{- $collector := .Values.collector }}
+
+{{- range list "headersSecret" "headers" "caSecret" "clientSecret" }}
+  {{- if and (get $otlp .) (not $otlp.endpoint) }}
+    {{- fail (printf "telemetry.otlp.%s is of no use without telemetry.otlp.endpoint" .) }}
+  {{- end }}
+{{- end }}
+{{- range list "caSecret" "clientSecret" }}
+  {{- if and (get $otlp .) (hasPrefix "http://" $otlp.endpoint) }}
+    {{- fail (printf "telemetry.otlp.%s needs TLS, but telemetry.otlp.endpoint begins with http://" .) }}
+  {{- end }}
+{{- end }}
+{{- if ne (empty $otlp.headers) (empty $otlp.headersSecret) }}
+  {{- fail "telemetry.otlp.headers names keys of telemetry.otlp.headersSecret: set both or neither" }}
+{{- end }}
+{{- if and $otlp.endpoint (not $otlp.signals) }}
+  {{- fail "telemetry.otlp.signals is empty, so nothing would be sent to telemetry.otlp.endpoint" }}
+{{- end }}
+{{- if and $otlp.endpoint (eq $otlp.protocol "grpc") (not (regexMatch "^https?://[^/]+:[0-9]+/?$" $otlp.endpoint)) }}
+  {{- fail "for gRPC, telemetry.otlp.endpoint must have a port and no path" }}
+{{- end }}
+{{- if regexMatch "/v1/(metrics|traces|logs)/?$" $otlp.endpoint }}
+  {{- fail "telemetry.otlp.endpoint is a base URL: /v1/metrics, /v1/traces and /v1/logs are added to it" }}
+{{- end }}
+{{- range $key, $_ := $telemetry.resourceAttributes }}
+  {{- if not (regexMatch "^[-./\\w]+$" $key) }}
+    {{- fail (printf "telemetry.resourceAttributes: the name %q may hold only letters, digits and - . / _" $key) }}
+  {{- else if eq $key "k8s.cluster.name" }}
+    {{- fail "telemetry.resourceAttributes: set k8s.cluster.name with telemetry.clusterName" }}
+  {{- else if eq $key "service.instance.id" }}
+    {{- fail "telemetry.resourceAttributes: with one service.instance.id, the processes' series would overwrite each other" }}
+  {{- end }}
+{{- end }}
+
+{{- if $collector.enabled }}
+  {{- if not (dig "limits" "memory" "" ($collector.resources | default dict)) }}
+    {{- fail "collector.resources.limits.memory must be set: the memory limiter takes a share of it" }}
+  {{- end }}
+  {{- if lt (int $collector.expirySeconds) (mul 2 $telemetry.intervalSeconds) }}
+    {{- fail "collector.expirySeconds must be at least twice telemetry.intervalSeconds, or series would vanish between exports" }}
+  {{- end }}
+{{- end }}
+
+{{- if .Values.podMonitor.enabled }}
+  {{- if eq (include "sightline.scrapeTarget" .) "pods" }}
+    {{- range $component := list "agent" "controller" }}
+      {{- range (get $.Values $component).extraArgs }}
+        {{- if hasPrefix "--metrics-addr" . }}
+          {{- fail (printf "the PodMonitor scrapes port 9464, but %s.extraArgs sets --metrics-addr" $component) }}
+        {{- end }}
+      {{- end }}
+    {{- end }}
+  {{- else if not $collector.enabled }}
+    {{- fail "podMonitor.target is collector, but collector.enabled is false" }}
+  {{- end }}
+{{- end }}
+
+{{- if .Values.prometheusRule.enabled }}
+  {{- $alerts := .Values.alerts }}
+  {{- $freshness := 0 }}
+  {{- range regexFindAll "[0-9]+[hms]" $alerts.freshness -1 }}
+    {{- $freshness = add $freshness (mul (regexFind "[0-9]+" . | atoi) (get (dict "h" 3600 "m" 60 "s" 1) (regexFind "[hms]" .))) }}
+  {{- end }}
+  {{- $scrape := ternary .Values.podMonitor.intervalSeconds 0 .Values.podMonitor.enabled }}
+  {{- $export := ternary $telemetry.intervalSeconds 0 (eq (include "sightline.scrapeTarget" .) "collector") }}
+  {{- $least := max 25 (mul 3 $scrape) (mul 3 $export) }}
+  {{- if lt $freshness $least }}
+    {{- fail (printf "alerts.freshness must be at least %ds, for three scrapes, three exports and two passes of the controller: living processes would count as dead" $least) }}
+  {{- end }}
+  {{- if ge (float64 $alerts.objective) 1.0 }}
+    {{- fail "alerts.objective is a share below 1, such as 0.995" }}
+  {{- end }}
+{{- end }}
