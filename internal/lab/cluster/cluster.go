@@ -3,7 +3,7 @@
 // all of it is in one network namespace with no route out. It needs root.
 //
 // There is no kube-proxy and no cluster DNS: the kubernetes Service answers,
-// and pods reach each other by address.
+// and pods reach each other by address. [Cluster.Expose] makes one more Service work.
 package cluster
 
 import (
@@ -106,6 +106,20 @@ func (c *Cluster) Dial(ctx context.Context, protocol, address string) (net.Conn,
 	return c.network.dial(ctx, protocol, address)
 }
 
+// Listen accepts TCP connections in the cluster's network.
+func (c *Cluster) Listen(address string) (net.Listener, error) {
+	return within(c.network, func() (net.Listener, error) { return net.Listen("tcp4", address) })
+}
+
+// StartDaemon runs one of the lab's tools in the cluster's network.
+func (c *Cluster) StartDaemon(d daemon.Daemon, tool string, args ...string) error {
+	program, err := lab.Tool(tool)
+	if err != nil {
+		return err
+	}
+	return d.Start(slices.Concat(c.network.enter(), []string{program}, args)...)
+}
+
 func describe(options Options) (*Cluster, error) {
 	if os.Geteuid() != 0 {
 		return nil, errors.New("a cluster needs root")
@@ -125,7 +139,7 @@ func describe(options Options) (*Cluster, error) {
 		Dir:      filepath.Join(stateDir, options.Name),
 		Detached: options.Detached,
 		Network: &apiserver.Network{
-			Enter: c.network.enter(), Dial: c.network.dial, Address: net.ParseIP(apiAddress), Gateway: net.ParseIP(gateway),
+			Enter: c.network.enter(), Dial: c.network.dial, Address: net.ParseIP(apiAddress), Gateway: net.ParseIP(Gateway),
 		},
 	}
 	for i := range c.Nodes {
@@ -167,7 +181,7 @@ func (c *Cluster) start(ctx context.Context) error {
 		if err := node.qemu.Await(ctx, func(ctx context.Context) error { return schedulable(ctx, client, node.Name) }); err != nil {
 			return err
 		}
-		return node.loadImage(ctx, busybox)
+		return node.LoadImage(ctx, busybox)
 	})
 }
 

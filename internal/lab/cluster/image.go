@@ -10,6 +10,7 @@ import (
 	"maps"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -29,10 +30,11 @@ const Busybox = "localhost/busybox:1"
 
 // LoadImage imports an OCI or docker-save archive on every node.
 func (c *Cluster) LoadImage(ctx context.Context, archive []byte) error {
-	return c.eachNode(func(node Node) error { return node.loadImage(ctx, archive) })
+	return c.eachNode(func(node Node) error { return node.LoadImage(ctx, archive) })
 }
 
-func (n Node) loadImage(ctx context.Context, archive []byte) error {
+// LoadImage imports an archive on this node.
+func (n Node) LoadImage(ctx context.Context, archive []byte) error {
 	// The importer may stop reading early, which would reset the connection.
 	if _, err := n.Run(ctx, bytes.NewReader(archive), "ctr --namespace k8s.io images import -; cat >/dev/null"); err != nil {
 		return fmt.Errorf("load image: %w", err)
@@ -43,6 +45,17 @@ func (n Node) loadImage(ctx context.Context, archive []byte) error {
 // BusyboxImage returns the archive of an image like [Busybox], with more files:
 // the keys are paths in the image, and the values are host files.
 func BusyboxImage(ctx context.Context, reference string, files map[string]string) ([]byte, error) {
+	return buildImage(ctx, reference, files, v1.Config{Cmd: []string{"sleep", "inf"}})
+}
+
+// ProgramImage returns the archive of an image whose entry point is a static
+// program of the host's, and whose user is not root.
+func ProgramImage(ctx context.Context, reference, program string) ([]byte, error) {
+	path := "/bin/" + filepath.Base(program)
+	return buildImage(ctx, reference, map[string]string{path: program}, v1.Config{Entrypoint: []string{path}, User: "10001"})
+}
+
+func buildImage(ctx context.Context, reference string, files map[string]string, config v1.Config) ([]byte, error) {
 	tag, err := name.NewTag(reference)
 	if err != nil {
 		return nil, err
@@ -51,9 +64,10 @@ func BusyboxImage(ctx context.Context, reference string, files map[string]string
 	if err != nil {
 		return nil, fmt.Errorf("build %s: %w", reference, err)
 	}
+	config.Env = []string{"PATH=/bin"}
 	image, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{
 		OS: "linux", Architecture: "amd64", RootFS: v1.RootFS{Type: "layers"},
-		Config: v1.Config{Env: []string{"PATH=/bin"}, Cmd: []string{"sleep", "inf"}},
+		Config: config,
 	})
 	if err == nil {
 		image, err = mutate.AppendLayers(image, static.NewLayer(layer, types.DockerUncompressedLayer))

@@ -16,8 +16,11 @@ import (
 
 // Node N is 10.200.0.1N and its pods are in 10.244.N.0/24. There is no route out.
 const (
-	gateway    = "10.200.0.1"
+	// Gateway is the address at which nodes and pods reach a [Cluster.Listen].
+	Gateway    = "10.200.0.1"
 	apiAddress = "10.96.0.1"
+	dnsAddress = "10.96.0.10"
+	services   = "10.96.0.0/24"
 )
 
 // network is a named network namespace, which holds the bridge between the nodes.
@@ -30,8 +33,10 @@ func (n network) create(ctx context.Context, nodes []Node) error {
 	commands := []string{
 		"link set lo up",
 		"link add br0 address 52:54:00:00:01:00 up type bridge",
-		"address add " + gateway + "/24 dev br0",
+		"address add " + Gateway + "/24 dev br0",
 		"address add " + apiAddress + "/32 dev br0",
+		"address add " + dnsAddress + "/32 dev br0",
+		"route add local " + services + " dev lo",
 	}
 	for _, node := range nodes {
 		commands = append(commands,
@@ -62,10 +67,15 @@ func (n network) run(ctx context.Context, input string, args ...string) error {
 }
 
 // dial connects to a numeric address from within the namespace.
-func (n network) dial(ctx context.Context, protocol, address string) (conn net.Conn, err error) {
+func (n network) dial(ctx context.Context, protocol, address string) (net.Conn, error) {
+	return within(n, func() (net.Conn, error) { return new(net.Dialer).DialContext(ctx, protocol, address) })
+}
+
+// within calls open on a thread that is in the namespace.
+func within[Socket any](n network, open func() (Socket, error)) (socket Socket, err error) {
 	namespace, err := os.Open(n.path())
 	if err != nil {
-		return nil, err
+		return socket, err
 	}
 	defer namespace.Close()
 
@@ -75,9 +85,9 @@ func (n network) dial(ctx context.Context, protocol, address string) (conn net.C
 		// Never unlocked, so that the thread ends with the goroutine.
 		runtime.LockOSThread()
 		if err = os.NewSyscallError("setns", unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNET)); err == nil {
-			conn, err = new(net.Dialer).DialContext(ctx, protocol, address)
+			socket, err = open()
 		}
 	}()
 	<-done
-	return conn, err
+	return socket, err
 }

@@ -21,8 +21,9 @@ func loadAllowAll() (*ebpf.Program, error) {
 	})
 }
 
-// occupy attaches without BPF_F_ALLOW_MULTI, so the kernel refuses others the hook with EPERM.
-func occupy(cgroup string) error {
+// occupy attaches without BPF_F_ALLOW_MULTI, so the kernel refuses others the hook with EPERM. With
+// held false it detaches, for which the kernel takes any program to mean the hook's only one.
+func occupy(cgroup string, held bool) error {
 	dir, err := os.Open(cgroup)
 	if err != nil {
 		return err
@@ -33,21 +34,9 @@ func occupy(cgroup string) error {
 		return err
 	}
 	defer program.Close()
-	return link.RawAttachProgram(link.RawAttachProgramOptions{Target: int(dir.Fd()), Program: program, Attach: hook})
-}
-
-func vacate(cgroup string) error {
-	dir, err := os.Open(cgroup)
-	if err != nil {
-		return err
+	if held {
+		return link.RawAttachProgram(link.RawAttachProgramOptions{Target: int(dir.Fd()), Program: program, Attach: hook})
 	}
-	defer dir.Close()
-	// The library wants a program, though the kernel takes any for the hook's only one.
-	program, err := loadAllowAll()
-	if err != nil {
-		return err
-	}
-	defer program.Close()
 	return link.RawDetachProgram(link.RawDetachProgramOptions{Target: int(dir.Fd()), Program: program, Attach: hook})
 }
 

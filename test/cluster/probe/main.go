@@ -44,10 +44,8 @@ func run(args []string) error {
 		return serve(args[1], "")
 	case is("serve", 2):
 		return serve(args[1], outcome(args[2]))
-	case is("occupy", 1):
-		return occupy(args[1])
-	case is("vacate", 1):
-		return vacate(args[1])
+	case is("occupy", 1), is("vacate", 1):
+		return occupy(args[1], args[0] == "occupy")
 	case is("pin", 2):
 		return pin(args[1], args[2])
 	case is("inventory", 0):

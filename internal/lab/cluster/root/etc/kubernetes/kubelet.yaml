@@ -5,7 +5,7 @@ tlsCertFile: node.crt
 tlsPrivateKeyFile: node.key
 makeIPTablesUtilChains: false
 staticPodPath: manifests
-clusterDNS: [10.96.0.10] # nothing answers, but with none every pod gets a warning
+clusterDNS: [10.96.0.10] # answers only for a Service that a test has exposed
 # A test should not have to wait for a container's restart.
 featureGates: {KubeletCrashLoopBackOffMax: true}
 crashLoopBackOff: {maxContainerRestartPeriod: 2s}

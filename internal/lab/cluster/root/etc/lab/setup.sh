@@ -19,7 +19,7 @@ echo 1 >/proc/sys/net/ipv4/ip_forward
 ip link set lo up
 ip link set eth0 up
 ip address add "10.200.0.1$1/24" dev eth0
-ip route add 10.96.0.1 via 10.200.0.1
+ip route add 10.96.0.0/24 via 10.200.0.1
 for other in 1 2; do
 	[ "$other" = "$1" ] || ip route add "10.244.$other.0/24" via "10.200.0.1$other"
 done
