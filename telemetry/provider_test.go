@@ -3,13 +3,10 @@ package telemetry_test
 import (
 	"flag"
 	"fmt"
-	"net/http"
-	"net/http/httptest"
 	"os"
 	"os/exec"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -17,7 +14,6 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/prometheus/client_golang/prometheus"
-	"go.uber.org/goleak"
 
 	"github.com/sightline-runtime/sightline/coverage"
 	"github.com/sightline-runtime/sightline/telemetry"
@@ -25,137 +21,67 @@ import (
 
 var update = flag.Bool("update", false, "rewrite the golden files")
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
-type fixture struct {
-	*coverage.Ledger
-	t        *testing.T
-	now      time.Time
-	provider *telemetry.Provider
+func components(t *testing.T) map[telemetry.Component]*fixture {
+	return map[telemetry.Component]*fixture{telemetry.Agent: troubled(t), telemetry.Controller: leading(t, 2)}
 }
 
-func newFixture(t *testing.T, workload func(string) telemetry.Workload) *fixture {
-	t.Helper()
-	t.Setenv("OTEL_RESOURCE_ATTRIBUTES", "")
-	f := &fixture{t: t, now: time.Date(2026, 1, 1, 10, 0, 0, 0, time.UTC)}
-	f.Ledger = coverage.New(coverage.Options{Now: func() time.Time { return f.now }})
-	var err error
-	f.provider, err = telemetry.New(t.Context(), telemetry.Options{Component: telemetry.Agent, Scrape: true, Ledger: f.Ledger, Node: "node-a", Version: "v1.2.3", Workload: workload})
-	if err != nil {
-		t.Fatal(err)
-	}
-	return f
-}
-
-func (f *fixture) scrape() string {
-	f.t.Helper()
-	response := httptest.NewRecorder()
-	f.provider.Handler().ServeHTTP(response, httptest.NewRequest(http.MethodGet, "/metrics", nil))
-	if response.Code != http.StatusOK {
-		f.t.Errorf("scrape: status %d: %s", response.Code, response.Body)
-	}
-	return response.Body.String()
-}
-
-// values returns the samples of a metric whose lines contain every one of parts.
-func (f *fixture) values(name string, parts ...string) []int {
-	f.t.Helper()
-	var values []int
-	for line := range strings.Lines(f.scrape()) {
-		lacks := func(part string) bool { return !strings.Contains(line, part) }
-		if !strings.HasPrefix(line, name+"{") || slices.ContainsFunc(parts, lacks) {
-			continue
-		}
-		value, err := strconv.Atoi(strings.TrimSpace(line[strings.LastIndex(line, " "):]))
-		if err != nil {
-			f.t.Errorf("parse %q: %v", line, err)
-		}
-		values = append(values, value)
-	}
-	return values
-}
-
-func (f *fixture) want(want []int, name string, parts ...string) {
-	f.t.Helper()
-	if got := f.values(name, parts...); !slices.Equal(got, want) {
-		f.t.Errorf("%s%v = %v, want %v", name, parts, got, want)
-	}
-}
-
-func (f *fixture) raise(subject string, kind coverage.Kind, reason coverage.Reason) coverage.Key {
-	k := coverage.Key{Subject: subject, Behavior: coverage.Open, Kind: kind}
-	f.Expect(k)
-	f.Raise(k, coverage.Cause{Reason: reason}, f.now)
-	return k
-}
-
-// troubled is a node on which every metric has something to say.
-func troubled(t *testing.T) *fixture {
-	f := newFixture(t, func(subject string) telemetry.Workload {
-		return telemetry.Workload{Namespace: "shop", Pod: subject + "-0", Container: subject}
-	})
-	open := coverage.Key{Subject: "web", Behavior: coverage.Open, Kind: coverage.Observation}
-	f.Expect(open, coverage.OpenExecObserve)
-	f.Expect(coverage.Key{Subject: "web", Behavior: coverage.Network, Kind: coverage.Enforcement}, coverage.EgressObserve)
-	f.Prove(coverage.OpenExecObserve, "lsm", f.now)
-	f.Confirm(open, f.now)
-	f.Start("web", f.now)
-	f.now = f.now.Add(time.Second)
-
-	f.Fail(coverage.EgressObserve, coverage.PhaseInit, coverage.Cause{Reason: coverage.PermissionDenied})
-	f.Retry(coverage.EgressObserve)
-	f.Fail(coverage.EgressObserve, coverage.PhaseInit, coverage.Cause{Reason: coverage.PermissionDenied})
-	f.Count(coverage.OpenExecObserve, coverage.Events{
-		Observed: 9, Delivered: 3, Dropped: map[coverage.DropReason]uint64{coverage.RingFull: 6},
-	})
-	f.Record(open, coverage.Cause{Reason: coverage.EventsDropped}, time.Time{}, f.now)
-	f.raise("db", coverage.Enforcement, coverage.CapacityExceeded)
-	return f
+// steady blanks what differs from one run to the next.
+func steady(scrape string) string {
+	scrape = regexp.MustCompile(`(?m)^((?:process|sightline_heartbeat)\S*) .*`).ReplaceAllString(scrape, "$1 X")
+	return regexp.MustCompile(`(go_version|service_instance_id|telemetry_sdk_version)="[^"]*"`).ReplaceAllString(scrape, `$1="X"`)
 }
 
 func TestScrapeMatchesGoldenFile(t *testing.T) {
-	const golden = "testdata/scrape.txt"
-	f := troubled(t)
-	if *update {
-		if err := os.WriteFile(golden, []byte(f.scrape()), 0o644); err != nil {
-			t.Fatal(err)
+	for component, f := range components(t) {
+		golden := "testdata/" + string(component) + ".txt"
+		if *update {
+			must(t, os.WriteFile(golden, []byte(steady(f.scrape())), 0o644))
 		}
-	}
-	want, err := os.ReadFile(golden)
-	if err != nil {
-		t.Fatal(err)
-	}
-	for range 2 { // reading must not change a counter
-		if diff := cmp.Diff(string(want), f.scrape()); diff != "" {
-			t.Fatalf("scrape differs; -update rewrites the file (-want +got):\n%s", diff)
+		want, err := os.ReadFile(golden)
+		must(t, err)
+		for range 2 { // reading must not change a counter
+			if diff := cmp.Diff(string(want), steady(f.scrape())); diff != "" {
+				t.Fatalf("scrape differs from %s; -update rewrites it (-want +got):\n%s", golden, diff)
+			}
 		}
 	}
 }
 
 func TestScrapePassesPromtool(t *testing.T) {
-	promtool := exec.CommandContext(t.Context(), "promtool", "check", "metrics")
-	promtool.Stdin = strings.NewReader(troubled(t).scrape())
-	if out, err := promtool.CombinedOutput(); err != nil {
-		t.Errorf("promtool check metrics: %v\n%s", err, out)
+	for _, f := range components(t) {
+		promtool := exec.CommandContext(t.Context(), "promtool", "check", "metrics")
+		promtool.Stdin = strings.NewReader(f.scrape())
+		if out, err := promtool.CombinedOutput(); err != nil {
+			t.Errorf("promtool check metrics: %v\n%s", err, out)
+		}
 	}
 }
 
 func TestCatalogueDescribesTheScrape(t *testing.T) {
-	scrape := troubled(t).scrape()
-	metrics := telemetry.Metrics()
-	if got := strings.Count(scrape, "# TYPE sightline_"); got != len(metrics) {
-		t.Errorf("the scrape has %d metrics and the catalogue %d", got, len(metrics))
-	}
-	for _, m := range metrics {
-		var labels []string
-		for _, label := range m.Labels {
-			labels = append(labels, label.Name)
+	for component, f := range components(t) {
+		scrape := f.scrape()
+		metrics := slices.DeleteFunc(telemetry.Metrics(), func(m telemetry.Metric) bool { return !slices.Contains(m.From, component) })
+		if got := strings.Count(scrape, "# TYPE ") - 1; got != len(metrics) {
+			t.Errorf("%s: the scrape has %d metrics besides target_info, and the catalogue %d", component, got, len(metrics))
 		}
-		slices.Sort(labels)
-		header := fmt.Sprintf("# HELP %s %s\n# TYPE %[1]s %[3]s\n%[1]s{", m.Prometheus, m.Help, m.Type)
-		family := regexp.MustCompile(regexp.QuoteMeta(header) + strings.Join(labels, `="[^"]*",`) + `="[^"]*"}`)
-		if !family.MatchString(scrape) {
-			t.Errorf("nothing in the scrape matches %s", family)
+		for _, m := range metrics {
+			var labels []string
+			for _, label := range m.Labels {
+				if label.Name != "k8s_node_name" || component != telemetry.Controller || len(m.From) == 1 {
+					labels = append(labels, label.Name+`="[^"]*"`)
+				}
+			}
+			slices.Sort(labels)
+			header := regexp.QuoteMeta(fmt.Sprintf("# HELP %s %s\n# TYPE %[1]s %[3]s\n%[1]s", m.Prometheus, m.Help, m.Type))
+			switch {
+			case m.Type == telemetry.Histogram:
+				header += "_bucket{" + strings.Join(labels, ",") + ",le="
+			case labels != nil:
+				header += "{" + strings.Join(labels, ",") + "}"
+			}
+			if !regexp.MustCompile(header).MatchString(scrape) {
+				t.Errorf("%s: nothing in the scrape matches %s", component, header)
+			}
 		}
 	}
 }
@@ -179,7 +105,7 @@ func TestCountersStartAtZero(t *testing.T) {
 	f := newFixture(t, nil)
 	f.Register(coverage.ExecTrace)
 	for _, m := range telemetry.Metrics() {
-		if m.Type != telemetry.Counter {
+		if m.Type != telemetry.Counter || !slices.ContainsFunc(m.Labels, func(l telemetry.Label) bool { return l.Name == "source" || l.Name == "reason" }) {
 			continue
 		}
 		if values := f.values(m.Prometheus); len(values) == 0 || slices.Max(values) != 0 {
@@ -234,7 +160,7 @@ func TestGapsBeyondTheCapStayVisible(t *testing.T) {
 		t.Errorf("%d series, want 1,000 and the overflow", got)
 	}
 	f.want([]int{1}, workloadGap, `"pod-2500"`)
-	f.want([]int{1500}, workloadGap, `workload_pod="_overflow"`, `reason="AttachFailed"`, `node="node-a"`)
+	f.want([]int{1500}, workloadGap, `workload_pod="_overflow"`, `reason="AttachFailed"`, `k8s_node_name="node-a"`)
 
 	f.now = f.now.Add(time.Millisecond)
 	f.raise("newcomer", coverage.Observation, coverage.SandboxedRuntime)

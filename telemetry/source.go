@@ -123,8 +123,10 @@ func (p *Provider) Attempted(a coverage.Attempt) {
 	if !failed {
 		p.meter.record(context.Background(), canaryDuration, a.Canary.Seconds(), string(a.Source))
 	}
-	name := spanSourceCheck
+	name, source := spanSourceCheck, a.Source
 	switch {
+	case !p.Tracing():
+		return
 	case a.Retry:
 		name = spanSourceRetry
 	case a.Phase == coverage.PhaseInit:
@@ -135,7 +137,7 @@ func (p *Provider) Attempted(a coverage.Attempt) {
 	span := p.tracer.operate(operation{
 		name: name, began: a.Began, ended: a.Ended, cause: a.Cause,
 		attributes: texts(sourceKey, string(a.Source), phaseKey, string(a.Phase), backendKey, a.Backend),
-		concerns:   func(g *followed) bool { return g.needs(a.Source) },
+		concerns:   func(g *followed) bool { return g.needs(source) },
 	})
 	if failed {
 		p.exemplars.note(failure{source: a.Source, phase: a.Phase, reason: a.Cause.Reason}, span)

@@ -143,7 +143,11 @@ func (r *reporter) revise(report v1alpha1.NodeReport, closed []coverage.Gap) {
 }
 
 func (r *reporter) write(ctx context.Context) {
+	began := time.Now()
 	err := r.request(ctx, "write the node's report", func(ctx context.Context) error { return r.storeReport(ctx, &r.report) })
+	if r.opts.Reported != nil {
+		r.opts.Reported(began, err)
+	}
 	now := time.Now()
 	if err != nil {
 		r.nextWrite = now.Add(r.writeRetries.next())
