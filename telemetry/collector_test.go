@@ -23,6 +23,7 @@ import (
 	"github.com/sightline-runtime/sightline/coverage"
 	"github.com/sightline-runtime/sightline/internal/lab"
 	"github.com/sightline-runtime/sightline/internal/lab/daemon"
+	"github.com/sightline-runtime/sightline/internal/lab/otlp"
 	"github.com/sightline-runtime/sightline/internal/lab/pki"
 	"github.com/sightline-runtime/sightline/telemetry"
 )
@@ -102,14 +103,14 @@ func startCollector(t *testing.T, protocol string) *collector {
 }
 
 // read returns what the Collector has written out: each request after its length.
-func (c *collector) read(t *testing.T) *received {
-	var got received
+func (c *collector) read(t *testing.T) *otlp.Received {
+	var got otlp.Received
 	for _, signal := range []string{"metrics", "traces", "logs"} {
 		content, err := os.ReadFile(filepath.Join(c.Dir, signal))
 		must(t, err)
 		for len(content) > 4 && len(content) >= 4+int(binary.BigEndian.Uint32(content)) {
 			end := 4 + binary.BigEndian.Uint32(content)
-			must(t, got.decode(signal, content[4:end]))
+			must(t, got.Decode(signal, content[4:end]))
 			content = content[end:]
 		}
 	}
@@ -156,17 +157,17 @@ func TestCollectorGetsEverySignalAtExit(t *testing.T) {
 			direct := f.scrape()
 			must(t, f.provider.Shutdown(t.Context()))
 
-			var got *received
+			var got *otlp.Received
 			await(t, "all three signals", func() bool {
 				got = c.read(t)
-				return len(got.metrics) > 0 && len(got.named("sightline.gap")) > 0 && len(got.logs) >= 3
+				return len(got.Metrics) > 0 && len(got.Named("sightline.gap")) > 0 && len(got.Logs) >= 3
 			})
-			gap := got.named("sightline.gap")[0]
+			gap := got.Named("sightline.gap")[0]
 			if gap.GetStartTimeUnixNano() != uint64(start.UnixNano()) || gap.GetEndTimeUnixNano() != uint64(end.UnixNano()) || gap.GetStatus().GetMessage() != "no \uFFFD canary" {
 				t.Errorf("the gap from %v to %v arrived as %v", start, end, gap)
 			}
-			if len(got.logs) != 3 || got.logs[2].GetBody().GetStringValue() != "hello" || strings.Count(local.String(), "\n") != 1 {
-				t.Errorf("logs: %v\nand locally: %s", got.logs, &local)
+			if len(got.Logs) != 3 || got.Logs[2].GetBody().GetStringValue() != "hello" || strings.Count(local.String(), "\n") != 1 {
+				t.Errorf("logs: %v\nand locally: %s", got.Logs, &local)
 			}
 			if diff := cmp.Diff(seriesIn(direct), seriesIn(c.scrape(t))); diff != "" {
 				t.Errorf("series (-direct +through the Collector):\n%s", diff)
@@ -180,7 +181,7 @@ func TestCollectorGivesTheControllersSeriesUnchanged(t *testing.T) {
 	f := leading(t, 2)
 	direct := f.scrape()
 	must(t, f.provider.Shutdown(t.Context()))
-	await(t, "the metrics", func() bool { return len(c.read(t).metrics) > 0 })
+	await(t, "the metrics", func() bool { return len(c.read(t).Metrics) > 0 })
 	if diff := cmp.Diff(seriesIn(direct), seriesIn(c.scrape(t))); diff != "" {
 		t.Errorf("series (-direct +through the Collector):\n%s", diff)
 	}

@@ -16,6 +16,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/sightline-runtime/sightline/coverage"
+	"github.com/sightline-runtime/sightline/internal/lab/otlp"
 	"github.com/sightline-runtime/sightline/telemetry"
 )
 
@@ -158,4 +159,20 @@ func leading(t *testing.T, nodes int) *fixture {
 	})
 	f.request(http.MethodPost, "/apis/sightline.dev/v1alpha1/coveragegaps", http.StatusCreated)
 	return f
+}
+
+// newReceiver points the OTEL_* variables at a new receiver.
+func newReceiver(t *testing.T) *otlp.Receiver {
+	r := otlp.NewReceiver(t)
+	t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", r.URL)
+	return r
+}
+
+func await(t *testing.T, what string, done func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); !done(); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting for %s", what)
+		}
+	}
 }

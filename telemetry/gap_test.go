@@ -16,11 +16,12 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/sightline-runtime/sightline/coverage"
+	"github.com/sightline-runtime/sightline/internal/lab/otlp"
 	"github.com/sightline-runtime/sightline/telemetry"
 )
 
 // outage takes a provider through the failure of a source and its recovery, beside a gap that has another cause.
-func outage(t *testing.T) (*received, string) {
+func outage(t *testing.T) (*otlp.Received, string) {
 	r := newReceiver(t)
 	f := newFixture(t, nil)
 	p, source := f.provider, coverage.EgressObserve
@@ -60,23 +61,23 @@ func outage(t *testing.T) (*received, string) {
 	request.Header.Set("Accept", "application/openmetrics-text")
 	p.Handler().ServeHTTP(response, request)
 	must(t, p.Shutdown(t.Context()))
-	return r.take(), response.Body.String()
+	return r.Take(), response.Body.String()
 }
 
 func TestOperationsLinkToTheirGaps(t *testing.T) {
 	got, _ := outage(t)
 	reasons := map[string]string{}
-	for _, record := range got.events("sightline.gap.opened") {
-		reasons[string(record.GetTraceId())+string(record.GetSpanId())] = textOf(record.GetAttributes(), "sightline.gap.reason")
+	for _, record := range got.Events("sightline.gap.opened") {
+		reasons[string(record.GetTraceId())+string(record.GetSpanId())] = otlp.Text(record.GetAttributes(), "sightline.gap.reason")
 	}
 	var lines []string
-	for _, span := range got.spans {
-		line := span.GetName() + " " + textOf(span.GetAttributes(), "error.type")
+	for _, span := range got.Spans {
+		line := span.GetName() + " " + otlp.Text(span.GetAttributes(), "error.type")
 		if span.GetName() == "sightline.gap" {
 			line += " is " + reasons[string(span.GetTraceId())+string(span.GetSpanId())]
 		}
 		for _, link := range span.GetLinks() {
-			line += ", " + textOf(link.GetAttributes(), "sightline.gap.effect") + " " + reasons[string(link.GetTraceId())+string(link.GetSpanId())]
+			line += ", " + otlp.Text(link.GetAttributes(), "sightline.gap.effect") + " " + reasons[string(link.GetTraceId())+string(link.GetSpanId())]
 		}
 		lines = append(lines, line)
 	}
@@ -104,12 +105,12 @@ func TestCatalogueDescribesTheSpans(t *testing.T) {
 		}
 	}
 	sent := map[string]bool{}
-	for _, span := range got.spans {
+	for _, span := range got.Spans {
 		for _, a := range span.GetAttributes() {
 			sent[span.GetName()+" "+a.GetKey()] = true
 		}
 	}
-	for _, record := range got.logs {
+	for _, record := range got.Logs {
 		for _, a := range record.GetAttributes() {
 			sent[record.GetEventName()+" "+a.GetKey()] = true
 		}
@@ -123,8 +124,8 @@ func TestCatalogueDescribesTheSpans(t *testing.T) {
 func TestFailureCountersCarryExemplars(t *testing.T) {
 	got, scrape := outage(t)
 	for series, id := range map[string][]byte{
-		`sightline_source_failures_total{k8s_node_name="node-a",phase="read",reason="CanaryMissed",source="egress-observe"} 2.0`: got.named("sightline.source.retry")[0].GetSpanId(),
-		`sightline_attach_failures_total{behavior="open",k8s_node_name="node-a",reason="AttachFailed"} 1.0`:                      got.named("sightline.attach")[0].GetLinks()[0].GetSpanId(),
+		`sightline_source_failures_total{k8s_node_name="node-a",phase="read",reason="CanaryMissed",source="egress-observe"} 2.0`: got.Named("sightline.source.retry")[0].GetSpanId(),
+		`sightline_attach_failures_total{behavior="open",k8s_node_name="node-a",reason="AttachFailed"} 1.0`:                      got.Named("sightline.attach")[0].GetLinks()[0].GetSpanId(),
 	} {
 		_, rest, _ := strings.Cut(scrape, series)
 		if line, _, _ := strings.Cut(rest, "\n"); !strings.Contains(line, `span_id="`+hex.EncodeToString(id)+`"`) {
@@ -145,9 +146,9 @@ func TestRestartedAgentGivesAGapTheSameIDs(t *testing.T) {
 		p.Gaps("node-a", time.Now(), gaps)
 		must(t, p.Shutdown(t.Context()))
 	}
-	got := r.take()
-	if first := got.events("sightline.gap.opened")[0]; len(got.spans) != 1 || !slices.Equal(first.GetSpanId(), got.spans[0].GetSpanId()) {
-		t.Errorf("%v was followed by %v", first, got.spans)
+	got := r.Take()
+	if first := got.Events("sightline.gap.opened")[0]; len(got.Spans) != 1 || !slices.Equal(first.GetSpanId(), got.Spans[0].GetSpanId()) {
+		t.Errorf("%v was followed by %v", first, got.Spans)
 	}
 }
 
@@ -196,18 +197,18 @@ func TestEachGapIsOneSpanBetweenTwoRecords(t *testing.T) {
 			t.Fatal(err)
 		}
 
-		got, stories := r.take(), map[string]string{}
-		for _, record := range got.logs {
+		got, stories := r.Take(), map[string]string{}
+		for _, record := range got.Logs {
 			stories[string(record.GetSpanId())] += strings.TrimPrefix(record.GetEventName(), "sightline.gap.") + " "
-			if valueOf(record.GetAttributes(), "sightline.gap.withdrawn").GetBoolValue() {
+			if otlp.Value(record.GetAttributes(), "sightline.gap.withdrawn").GetBoolValue() {
 				stories[string(record.GetSpanId())] += "withdrawn"
 			}
 		}
 		var sent []string
-		for _, span := range got.spans {
+		for _, span := range got.Spans {
 			stories[string(span.GetSpanId())] += "span"
-			sent = append(sent, fmt.Sprint(coverage.Reason(textOf(span.GetAttributes(), "sightline.gap.reason")), span.GetStartTimeUnixNano(),
-				span.GetEndTimeUnixNano(), valueOf(span.GetAttributes(), "sightline.gap.workload_count").GetIntValue()))
+			sent = append(sent, fmt.Sprint(coverage.Reason(otlp.Text(span.GetAttributes(), "sightline.gap.reason")), span.GetStartTimeUnixNano(),
+				span.GetEndTimeUnixNano(), otlp.Value(span.GetAttributes(), "sightline.gap.workload_count").GetIntValue()))
 		}
 		if diff := cmp.Diff(want, sent); diff != "" {
 			t.Fatalf("spans (-want +got):\n%s", diff)

@@ -18,6 +18,8 @@ const (
 	// refusalMemory is how long a refusal counts as trouble. Spans are rare, so the next one that
 	// could show the receiver to be mended may be hours away.
 	refusalMemory = 5 * time.Minute
+	// rewordAfter keeps an error that differs at each try, as by its port, from making every agent rewrite its report.
+	rewordAfter = 5 * time.Minute
 )
 
 // outlet keeps the account of one signal. The SDK's own queues drop in silence, so this turns items
@@ -35,6 +37,7 @@ type outlet struct {
 	mu                      sync.Mutex
 	produced, sent, dropped uint64
 	err                     error
+	worded                  time.Time // when err was met
 	forgotten               time.Time // when err stops counting, if ever
 }
 
@@ -92,7 +95,10 @@ func (o *outlet) settle(items int, err error, forgotten time.Time) {
 	} else {
 		o.dropped += uint64(items)
 	}
-	o.err, o.forgotten = err, forgotten
+	if now := time.Now(); err == nil || o.err == nil || now.Sub(o.worded) >= rewordAfter {
+		o.err, o.worded = err, now
+	}
+	o.forgotten = forgotten
 }
 
 // transient reports whether a try ended for want of an answer. Within a try, the exporter itself

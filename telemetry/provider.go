@@ -142,7 +142,7 @@ func (p *Provider) Handler() http.Handler { return p.handler }
 // Resource describes the process.
 func (p *Provider) Resource() *resource.Resource { return p.resource }
 
-// Trouble returns why telemetry is not reaching its receiver, or nil. Signals that fail alike are told once.
+// Trouble returns why telemetry is not reaching its receiver, or nil. Of several signals that fail, it gives the first.
 func (p *Provider) Trouble() error {
 	if p == nil {
 		return nil

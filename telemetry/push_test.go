@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/sightline-runtime/sightline/coverage"
+	"github.com/sightline-runtime/sightline/internal/lab/otlp"
 	"github.com/sightline-runtime/sightline/telemetry"
 )
 
@@ -39,7 +40,7 @@ func closedGap(i int) []telemetry.Gap {
 
 func TestStalledReceiverSlowsNothingAndItsLossIsScraped(t *testing.T) {
 	r := newReceiver(t)
-	r.answer(0)
+	r.Answer(0)
 	hurry(t)
 	t.Setenv("OTEL_BSP_MAX_QUEUE_SIZE", "100")
 	f := newFixture(t, nil)
@@ -60,25 +61,25 @@ func TestStalledReceiverSlowsNothingAndItsLossIsScraped(t *testing.T) {
 		t.Errorf("spans: %d produced, %d dropped, %d queued", produced, dropped, queued)
 	}
 
-	r.answer(http.StatusOK)
+	r.Answer(http.StatusOK)
 	await(t, "the queue to drain", func() bool { return f.available(1)() && f.sink("queued", "spans") == 0 })
-	if got := r.take(); f.sink("sent_total", "spans") != 100 || len(got.named("sightline.gap")) < 25 {
-		t.Errorf("%d spans sent, and %d of gaps, for which a quarter of the queue is kept", f.sink("sent_total", "spans"), len(got.named("sightline.gap")))
+	if got := r.Take(); f.sink("sent_total", "spans") != 100 || len(got.Named("sightline.gap")) < 25 {
+		t.Errorf("%d spans sent, and %d of gaps, for which a quarter of the queue is kept", f.sink("sent_total", "spans"), len(got.Named("sightline.gap")))
 	}
 }
 
 func TestRefusedBatchIsDroppedAndNotSentAgain(t *testing.T) {
 	r := newReceiver(t)
-	r.answer(http.StatusBadRequest)
+	r.Answer(http.StatusBadRequest)
 	hurry(t)
 	f := newFixture(t, nil)
 	f.provider.Gaps("node-a", time.Now(), closedGap(0))
 	await(t, "the refusal", func() bool { return f.sink("dropped_total", "spans") == 1 && f.sink("available", "spans") == 0 })
 
-	r.answer(http.StatusOK)
+	r.Answer(http.StatusOK)
 	f.provider.Gaps("node-a", time.Now(), closedGap(1))
 	await(t, "the next span", func() bool { return f.sink("sent_total", "spans") == 1 && f.sink("available", "spans") == 1 })
-	for _, span := range r.take().spans {
+	for _, span := range r.Take().Spans {
 		if span.GetStartTimeUnixNano() != uint64(closedGap(1)[0].Start.UnixNano()) {
 			t.Errorf("got %v", span)
 		}
@@ -86,7 +87,7 @@ func TestRefusedBatchIsDroppedAndNotSentAgain(t *testing.T) {
 }
 
 func TestShutdownGivesUpOnAStalledReceiver(t *testing.T) {
-	newReceiver(t).answer(0)
+	newReceiver(t).Answer(0)
 	for _, name := range []string{"OTEL_EXPORTER_OTLP_TIMEOUT", "OTEL_METRIC_EXPORT_TIMEOUT", "OTEL_BSP_EXPORT_TIMEOUT", "OTEL_BLRP_EXPORT_TIMEOUT"} {
 		t.Setenv(name, "60000")
 	}
@@ -108,13 +109,14 @@ func TestResourceAndHeaders(t *testing.T) {
 	instances := map[string]bool{"shared": true, "": true}
 	for range 2 {
 		must(t, newFixture(t, nil).provider.Shutdown(t.Context()))
-		resource := r.take().resource
-		got := fmt.Sprint(textOf(resource, "service.name"), " ", textOf(resource, "service.version"), " ", textOf(resource, "k8s.cluster.name"), " ",
-			textOf(resource, "k8s.node.name"), " ", r.headers.Get("Authorization"), " ", r.headers.Get("Content-Type"))
+		resource := r.Take().Resource
+		_, headers := r.Requests()
+		got := fmt.Sprint(otlp.Text(resource, "service.name"), " ", otlp.Text(resource, "service.version"), " ", otlp.Text(resource, "k8s.cluster.name"), " ",
+			otlp.Text(resource, "k8s.node.name"), " ", headers.Get("Authorization"), " ", headers.Get("Content-Type"))
 		if want := "mine v1.2.3 prod node-a Bearer secret application/x-protobuf"; got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
-		id := textOf(resource, "service.instance.id")
+		id := otlp.Text(resource, "service.instance.id")
 		if instances[id] {
 			t.Errorf("the instance id %q is not unique", id)
 		}
@@ -168,8 +170,9 @@ func TestBadVariableIsNamedAndSendsNothing(t *testing.T) {
 			if !f.available(0)() {
 				t.Errorf("a signal is available:\n%s", f.scrape())
 			}
-			if err := f.provider.Shutdown(t.Context()); err == nil || !strings.Contains(err.Error(), want) || r.requests > 0 {
-				t.Errorf("got %v after %d requests, want %s", err, r.requests, want)
+			err := f.provider.Shutdown(t.Context())
+			if requests, _ := r.Requests(); err == nil || !strings.Contains(err.Error(), want) || requests > 0 {
+				t.Errorf("got %v after %d requests, want %s", err, requests, want)
 			}
 		})
 	}

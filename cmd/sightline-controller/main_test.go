@@ -77,9 +77,10 @@ func TestItStaysUpAndStopsPromptlyWhileTheAPIServerHangs(t *testing.T) {
 
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
-	health, pprof, ended := freeAddress(t), freeAddress(t), make(chan error, 1)
+	health, metrics, pprof, ended := freeAddress(t), freeAddress(t), freeAddress(t), make(chan error, 1)
 	go func() {
-		ended <- execute(ctx, "--namespace=n", "--agent-daemonset=d", "--log-level=error", "--kubeconfig", kubeconfig, "--health-addr", health, "--pprof-addr", pprof)
+		ended <- execute(ctx, "--namespace=n", "--agent-daemonset=d", "--log-level=error", "--kubeconfig", kubeconfig,
+			"--health-addr", health, "--metrics-addr", metrics, "--pprof-addr", pprof)
 	}()
 	select {
 	case <-asked:
@@ -88,7 +89,7 @@ func TestItStaysUpAndStopsPromptlyWhileTheAPIServerHangs(t *testing.T) {
 	}
 	for url, want := range map[string]int{
 		health + "/healthz": http.StatusOK, health + "/readyz": http.StatusServiceUnavailable,
-		health + "/debug/pprof/": http.StatusNotFound, pprof + "/debug/pprof/": http.StatusOK,
+		health + "/debug/pprof/": http.StatusNotFound, pprof + "/debug/pprof/": http.StatusOK, metrics + "/metrics": http.StatusOK,
 	} {
 		if got := statusOf("http://" + url); got != want {
 			t.Errorf("%s: %d, want %d", url, got, want)

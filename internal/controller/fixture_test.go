@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"os"
 	"slices"
 	"strings"
@@ -35,6 +36,7 @@ import (
 	"github.com/sightline-runtime/sightline/internal/history"
 	"github.com/sightline-runtime/sightline/internal/judge/judgetest"
 	"github.com/sightline-runtime/sightline/internal/lab/apiserver"
+	"github.com/sightline-runtime/sightline/internal/serve"
 )
 
 const (
@@ -96,6 +98,8 @@ type cluster struct {
 	daemonSet *appsv1.DaemonSet
 	ahead     atomic.Int64
 	reports   map[string]*v1alpha1.NodeCoverage
+	// metrics has the address of each replica.
+	metrics map[string]string
 }
 
 // newCluster has a running agent and a pod with the app "web" on each node. Nothing is reported yet.
@@ -104,7 +108,7 @@ func newCluster(t *testing.T, nodes ...string) *cluster {
 	if err != nil {
 		t.Fatal(err)
 	}
-	c := &cluster{t: t, Client: admin, limits: history.Limits{Retention: 720 * time.Hour, MaxGaps: 100}, reports: map[string]*v1alpha1.NodeCoverage{}}
+	c := &cluster{t: t, Client: admin, limits: history.Limits{Retention: 720 * time.Hour, MaxGaps: 100}, reports: map[string]*v1alpha1.NodeCoverage{}, metrics: map[string]string{}}
 	t.Cleanup(c.empty)
 	c.daemonSet = judgetest.DaemonSet(c.now())
 	c.create(c.daemonSet)
@@ -241,7 +245,15 @@ func (c *cluster) standBy(identity string) (stop func()) {
 	c.must(err)
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
-	running.Go(func() { replica.Run(ctx) })
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	c.must(err)
+	c.must(listener.Close())
+	c.metrics[identity] = listener.Addr().String()
+	running.Go(func() {
+		if err := replica.Serve(ctx, serve.Addresses{Metrics: listener.Addr().String()}); err != nil {
+			c.t.Error(err)
+		}
+	})
 	stop = func() {
 		cancel()
 		running.Wait()

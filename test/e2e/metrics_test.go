@@ -60,6 +60,12 @@ func (s scrape) sum(metric string, labelValues ...string) (total int) {
 }
 
 func testMetrics(t *testing.T, m machine) {
+	t.Run("scrape", func(t *testing.T) { testScrape(t, m) })
+	t.Run("otlp", func(t *testing.T) { testOTLP(t, m) })
+	t.Run("stalled-receiver", func(t *testing.T) { testStalledReceiver(t, m) })
+}
+
+func testScrape(t *testing.T, m machine) {
 	f := m.forbid(t)
 	s := m.run(t, f.policies(enforce), metricsFlag).drive()
 	idle := s.scrape()
@@ -81,6 +87,7 @@ func testMetrics(t *testing.T, m machine) {
 		equal(t, "events observed by "+source, busy.sum("sightline_events_observed_total", source), want)
 		equal(t, "events delivered by "+source, busy.sum("sightline_events_delivered_total", source), want)
 	}
+	equal(t, "operations denied", busy.sum("sightline_findings_total", "Denied"), 9)
 	equal(t, "dropped events", busy.sum("sightline_events_dropped_total"), 0)
 
 	promtool := exec.CommandContext(t.Context(), "promtool", "check", "metrics")
