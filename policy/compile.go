@@ -40,6 +40,7 @@ type compiler struct {
 	scope     *expr.Scope // nil until an expression is met
 	values    int         // all the literal ones, and those computed so far
 	unusables int
+	awaited   int // the inputs that have had no attempt yet
 }
 
 func (c *compiler) compile(rp *v1alpha1.RuntimePolicy) (Policy, error) {
@@ -108,9 +109,9 @@ func (c *compiler) compileBehaviors(spec *v1alpha1.RuntimePolicySpec, root *fiel
 		case c.enforcing():
 			c.fail(entry.Child("dns"), "dns only monitors, so an enforce policy cannot have it; use network to refuse a destination")
 		default:
-			dns.add(b.DNS, entry.Child("dns"))
 			// The allow list is the expected set, so it brings its own default deny.
 			c.policy.DNS.DefaultDeny = c.policy.DNS.DefaultDeny || hasValues(b.DNS.Allow)
+			dns.add(b.DNS, entry.Child("dns"))
 		}
 	}
 	c.compileExceptions(spec.Exceptions, root.Child("exceptions"), map[coverage.Behavior]excepter{

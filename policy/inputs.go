@@ -24,10 +24,15 @@ type Inputs struct {
 	ClusterDomain string `json:"clusterDomain,omitempty"`
 	// Services is by namespace/name.
 	Services map[string]Service `json:"services,omitempty"`
+	// New is set if no generation of the policy has been in force here. Then a default deny waits for
+	// the first attempt at its allow list, instead of cutting workloads off for that moment.
+	New bool `json:"-"`
 }
 
 // List is the last good result of an expression that fetches.
 type List struct {
+	// Field is the expression's place in the policy.
+	Field  string   `json:"field"`
 	Values []string `json:"values,omitempty"`
 	// Fetched is zero if there has been none.
 	Fetched time.Time `json:"fetched,omitzero"`
@@ -64,18 +69,26 @@ func (c *compiler) list(rule computed, e expr.Expression) []string {
 		return nil
 	}
 	key := string(rule.behavior) + "/" + e.Digest
-	list := c.inputs.Lists[key]
+	list, tried := c.inputs.Lists[key]
 	if c.source != nil {
 		if values, err := c.fetch(rule, e); err != nil {
 			list.Error = oneLine(err)
 		} else {
 			list = List{Values: values, Fetched: c.now.UTC().Truncate(time.Millisecond)}
 		}
+		list.Field, tried = rule.at.String(), true
 		c.fetched[key] = list
 	}
 	switch {
-	case list.Fetched.IsZero() && list.Error == "":
-		c.lack(rule.behavior, rule.at, "has not been fetched yet; until then %s", rule.lost)
+	case !tried:
+		c.awaited++
+		c.lack(rule.behavior, rule.at, "has not been fetched yet")
+		// Until then an expression that has been edited has the values of the one that it replaces.
+		for _, earlier := range c.inputs.Lists {
+			if earlier.Field == rule.at.String() {
+				return earlier.Values
+			}
+		}
 	case list.Fetched.IsZero():
 		c.lack(rule.behavior, rule.at, "failed: %s; %s", list.Error, rule.lost)
 	case list.Error != "":

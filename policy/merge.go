@@ -24,6 +24,8 @@ type merger[T comparable] struct {
 	// expand, if it is set, takes the values that stand for several.
 	expand      func(value string, at *field.Path) (values []T, taken bool)
 	deny, allow side[T]
+	// waiting is set while the default deny waits for an allow list; see [Inputs.New].
+	waiting bool
 }
 
 // side is the deny half or the allow half of a [Rules].
@@ -45,9 +47,15 @@ func newMerger[T comparable](c *compiler, behavior coverage.Behavior, into *Rule
 }
 
 func (m *merger[T]) add(rules *v1alpha1.Rules, at *field.Path) {
-	if rules != nil {
-		m.addRule(rules.Deny, at.Child("deny"), m.deny)
-		m.addRule(rules.Allow, at.Child("allow"), m.allow)
+	if rules == nil {
+		return
+	}
+	c := m.compiler
+	m.addRule(rules.Deny, at.Child("deny"), m.deny)
+	awaited := c.awaited
+	m.addRule(rules.Allow, at.Child("allow"), m.allow)
+	if m.waiting = m.waiting || c.awaited > awaited && c.inputs.New; m.waiting {
+		m.into.DefaultDeny = false
 	}
 }
 

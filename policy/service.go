@@ -102,6 +102,7 @@ func (c *compiler) expandService(value string, at *field.Path) ([]Network, bool)
 		c.lack(coverage.Network, at, "%s is left out: %v", quote(value), err)
 		return nil, true
 	case !known:
+		c.awaited++
 		c.lack(coverage.Network, at, "%s has not been looked up yet", quote(value))
 	case service.Error != "":
 		c.lack(coverage.Network, at, "%s keeps the addresses last known (%d): %s", quote(value), len(values), oneLine(errors.New(service.Error)))

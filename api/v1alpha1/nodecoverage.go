@@ -125,8 +125,22 @@ type PolicyReport struct {
 	// does not compile, and 0 if the agent has seen none that does.
 	InForce int64 `json:"inForce,omitempty"`
 	// Warnings tell of values that cover less than they seem to in some
-	// container on this node. There are at most 5.
+	// container on this node. There are at most 5. A failure of the
+	// monitorFilter is among them.
 	Warnings []string `json:"warnings,omitempty"`
+	// Unusable tells of fetched lists and Services that are missing, out of
+	// date or partly invalid on this node. There are at most 5.
+	Unusable []string `json:"unusable,omitempty"`
+	// Exceptions holds those that have had hits. It is up to a minute old.
+	Exceptions []ExceptionReport `json:"exceptions,omitempty"`
+}
+
+// ExceptionReport counts the use of an exception on one node.
+type ExceptionReport struct {
+	// Name is the exception's.
+	Name string `json:"name"`
+	// Hits counts the operations that it has excused since the agent started.
+	Hits int64 `json:"hits"`
 }
 
 // PodReport is the coverage of one selected pod.

@@ -132,6 +132,9 @@ type Expectation struct {
 	Mode Mode `json:"mode"`
 	// Behaviors holds those that have rules.
 	Behaviors []coverage.Behavior `json:"behaviors,omitempty"`
+	// Names is set if the network rules have a domain or a Service, or an
+	// expression that may yield one.
+	Names bool `json:"names,omitempty"`
 	// PodSelector is that generation's.
 	PodSelector *metav1.LabelSelector `json:"podSelector,omitempty"`
 	// NamespaceSelector is that generation's.

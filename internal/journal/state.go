@@ -8,6 +8,8 @@ import (
 
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
 	"github.com/sightline-runtime/sightline/coverage"
+	"github.com/sightline-runtime/sightline/internal/workload"
+	"github.com/sightline-runtime/sightline/policy"
 )
 
 // State is the journal's format. A later version must read every field of this one.
@@ -34,6 +36,8 @@ type Policy struct {
 	Generation int64                       `json:"generation"`
 	InForce    int64                       `json:"inForce,omitempty"`
 	Spec       *v1alpha1.RuntimePolicySpec `json:"spec,omitempty"`
+	// Inputs holds the last good lists, and the addresses of Services.
+	Inputs policy.Inputs `json:"inputs,omitzero"`
 }
 
 // Pod is a pod on the node, selected or not.
@@ -44,6 +48,7 @@ type Pod struct {
 	Name      string     `json:"name"`
 	Created   time.Time  `json:"created"`
 	Labels    labels.Set `json:"labels,omitempty"`
+	workload.Details
 	// NamespaceLabels is nil until the namespace is known.
 	NamespaceLabels labels.Set `json:"namespaceLabels,omitempty"`
 	// Sandbox is its runtime, if that has a kernel of its own.

@@ -128,12 +128,16 @@ func (v *survey) sources() metav1.Condition {
 	if len(v.policy.needs) == 0 {
 		available = holds(v1alpha1.ReasonNotRequired, "the policy depends on no source")
 	}
-	// Rules that are not in force say nothing about sources, either way.
-	unheard := v.blanket.condition("")
-	if unheard.Status == metav1.ConditionFalse {
-		unheard.Status = metav1.ConditionUnknown
+	return all(v.source.condition(""), v.unheard(), available)
+}
+
+// unheard is never False: rules that are not in force say nothing about sources or values, either way.
+func (v *survey) unheard() metav1.Condition {
+	c := v.blanket.condition("")
+	if c.Status == metav1.ConditionFalse {
+		c.Status = metav1.ConditionUnknown
 	}
-	return all(v.source.condition(""), unheard, available)
+	return c
 }
 
 func (v *survey) matched(compiled metav1.Condition) metav1.Condition {
@@ -154,7 +158,15 @@ func (v *survey) targets() metav1.Condition {
 	if len(v.policy.unusable) > 0 {
 		return fails(v1alpha1.ReasonUnusableTargets, strings.ReplaceAll(policy.FieldErrors(v.policy.unusable).Error(), "\n", "; "))
 	}
-	return holds(v1alpha1.ReasonValid, "every value can be used")
+	valid := holds(v1alpha1.ReasonValid, "every value can be used")
+	if v.policy.external {
+		valid = all(v.unheard(), valid)
+	}
+	onNodes := v.unusable.condition("")
+	if onNodes.Status == metav1.ConditionFalse {
+		onNodes.Reason = v1alpha1.ReasonUnusableTargets
+	}
+	return all(onNodes, valid)
 }
 
 // stamp gives conditions their generation, and the time at which their status last changed.

@@ -3,6 +3,7 @@ package judge
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -60,6 +61,8 @@ type share struct {
 	blanket *Cause
 	// source is why one that the policy depends on does not work.
 	source *Cause
+	// unusable is why a fetched list or a Service is not in force as it should be.
+	unusable *Cause
 	// unobserved and unenforced are the worst of the pods' faults.
 	unobserved, unenforced blame
 	// unhealthy holds the worst few pods.
@@ -175,6 +178,9 @@ func (n *nodeJudge) judgePolicy(s *share) {
 			s.source = worst(s.source, n.index.sourceFault(need))
 		}
 	}
+	if in := policy.InForce; in != nil && in.Names && slices.Contains(in.Behaviors, coverage.Network) {
+		s.source = worst(s.source, n.index.sourceFault(need{coverage.DNS, coverage.Observation}))
+	}
 	since := n.now
 	if before := n.earlierShare(policy); before != nil && before.blanket != nil && n.previous.Silence == nil {
 		since = before.blanket.Since
@@ -185,7 +191,9 @@ func (n *nodeJudge) judgePolicy(s *share) {
 	case entry == nil:
 		s.blanket = infer(coverage.ReportStale, since, "the agent has not reported generation %d of policy %s", policy.Generation, policy.Name)
 	case policy.appliedBy(n.Evidence.Report):
-		s.warnings = entry.Warnings
+		if s.warnings = entry.Warnings; len(entry.Unusable) > 0 {
+			s.unusable = reported(coverage.RuleError, time.Time{}, strings.Join(entry.Unusable, "; "))
+		}
 	case entry.InForce == 0 || policy.InForce == nil:
 		s.blanket = infer(coverage.RuleError, since, "no generation of policy %s is known to be in force", policy.Name)
 		s.blanket.State = coverage.Blind

@@ -1,6 +1,8 @@
 package judge
 
 import (
+	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -25,6 +27,8 @@ type Policy struct {
 
 	mode               v1alpha1.Mode
 	unusable, warnings []policy.FieldError
+	// external is set if it may have values that only the nodes can vouch for.
+	external bool
 	// selector is nil if it does not parse.
 	selector *selection.Selector
 	needs    []need
@@ -49,7 +53,10 @@ func NewPolicy(object *v1alpha1.RuntimePolicy) *Policy {
 		p.InForce = &v1alpha1.Expectation{
 			Generation: object.Generation, Mode: compiled.Mode, Behaviors: compiled.Behaviors(),
 			PodSelector: spec.PodSelector, NamespaceSelector: spec.NamespaceSelector,
+			Names: slices.Contains(compiled.Needs(coverage.Network, coverage.Observation), coverage.DNSQuery),
 		}
+		p.external = compiled.Fetches || slices.ContainsFunc(slices.Concat(compiled.Network.Deny, compiled.Network.Allow),
+			func(value policy.Network) bool { return strings.Contains(value.Domain.Name, ".svc.") })
 	}
 	if p.InForce != nil {
 		p.mode = p.InForce.Mode

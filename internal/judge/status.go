@@ -36,9 +36,9 @@ type survey struct {
 	nodes  v1alpha1.NodeCounts
 	pods   [standings]int32
 	// These hold the worst of their kind, and how many nodes have one as bad.
-	blanket, source, unobserved, unenforced, discovery finding
-	unhealthyNodes, unhealthyPods                      []blame
-	warnings                                           []string
+	blanket, source, unobserved, unenforced, discovery, unusable finding
+	unhealthyNodes, unhealthyPods                                []blame
+	warnings                                                     []string
 }
 
 type finding struct {
@@ -117,6 +117,7 @@ func (v *survey) add(node *NodeVerdict, policy int) {
 	for _, warning := range s.warnings {
 		v.warn(text.Safe(warning))
 	}
+	v.unusable.add(blame{Cause: s.unusable, node: node.Name})
 	if trouble.Cause == nil {
 		return
 	}

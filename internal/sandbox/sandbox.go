@@ -2,6 +2,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -16,11 +17,13 @@ import (
 	"github.com/sightline-runtime/sightline/internal/canary"
 	"github.com/sightline-runtime/sightline/internal/cgroup"
 	"github.com/sightline-runtime/sightline/internal/engine"
+	"github.com/sightline-runtime/sightline/internal/feed"
 	"github.com/sightline-runtime/sightline/internal/finding"
 	"github.com/sightline-runtime/sightline/internal/helper"
 	"github.com/sightline-runtime/sightline/internal/host"
 	"github.com/sightline-runtime/sightline/internal/launch"
 	"github.com/sightline-runtime/sightline/internal/rootfs"
+	"github.com/sightline-runtime/sightline/internal/screen"
 	"github.com/sightline-runtime/sightline/policy"
 	"github.com/sightline-runtime/sightline/telemetry"
 )
@@ -47,6 +50,10 @@ func ServeHelpers() {
 type Options struct {
 	Ledger   *coverage.Ledger
 	Policies policy.Set
+	// Followed are policies too, which are kept current until Close. Screen, which may be nil, applies
+	// the exceptions and filters of all.
+	Followed []*feed.Policy
+	Screen   *screen.Screen
 	Argv     []string
 	// FileBackends and Deliver are those of [engine.Options].
 	FileBackends []string
@@ -67,6 +74,7 @@ type Sandbox struct {
 	homeErr  error
 	guardian *launch.Guardian
 	stop     func() error
+	unfollow func() error
 }
 
 // Open starts the engine. What keeps it from covering the command is in the ledger, not in the error.
@@ -80,31 +88,27 @@ func Open(ctx context.Context, opts Options) (*Sandbox, error) {
 	s.homeErr = explain(s.makeHome(ctx))
 
 	engineOpts := engine.Options{
-		Ledger: opts.Ledger, FileBackends: opts.FileBackends, Deliver: finding.Counted(opts.Telemetry, opts.Deliver), Observer: opts.Telemetry.Attempted,
+		Ledger: opts.Ledger, FileBackends: opts.FileBackends, Observer: opts.Telemetry.Attempted,
+		Deliver:      cmp.Or(opts.Screen, &screen.Screen{}).Before(finding.Counted(opts.Telemetry, opts.Deliver), func(string) *policy.Pod { return &policy.Pod{} }),
 		CanaryCgroup: func() (cgroup.Group, error) { return s.home.Child("canary"), s.homeErr },
 	}
 	if s.guardian != nil {
 		engineOpts.Hold = s.guardian.Hold
 	}
 	s.Engine = engine.New(engineOpts)
-	rules := root.Arm(opts.Policies)
+	rules := root.Arm(opts.policies())
 	s.warnings = rules.Warnings
-	s.subject = s.Engine.Add(engine.SubjectOptions{
+	subject := engine.SubjectOptions{
 		Name: Subject, Cgroup: s.group(), CgroupErr: s.homeErr, Root: root, Rules: rules,
 		PrivateMounts: func() (int, error) {
 			ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 			defer cancel()
 			return command.Unshare(ctx)
 		},
-	})
-
-	for _, p := range opts.Policies {
-		if len(p.Unusable) > 0 {
-			for _, key := range engine.Keys(Subject, policy.Set{p}) {
-				opts.Ledger.Raise(key, coverage.Cause{Reason: coverage.RuleError, Message: "policy " + p.Name + ": " + p.Unusable[0].Error()}, time.Time{})
-			}
-		}
 	}
+	s.subject = s.Engine.Add(subject)
+	s.noteUnusable(rules.Policies)
+	s.unfollow = s.follow(ctx, opts, subject)
 
 	runCtx, cancel := context.WithCancel(ctx)
 	ended := make(chan error, 1)
@@ -179,7 +183,7 @@ func (s *Sandbox) Close(ctx context.Context) error {
 	ctx = context.WithoutCancel(ctx)
 	s.Command.Close()
 	_, err := s.Sweep(ctx)
-	err = errors.Join(err, s.Engine.Finish(ctx, s.subject), s.stop())
+	err = errors.Join(err, s.unfollow(), s.Engine.Finish(ctx, s.subject), s.stop())
 	if s.guardian != nil {
 		ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 		defer cancel()

@@ -29,6 +29,11 @@ func New(spec *v1alpha1.RuntimePolicySpec) (Selector, error) {
 	return Selector{pods, namespaces}, nil
 }
 
+// OfException reads the selectors of an exception, which choose among the pods of its policy.
+func OfException(e v1alpha1.Exception) (Selector, error) {
+	return New(&v1alpha1.RuntimePolicySpec{PodSelector: e.PodSelector, NamespaceSelector: e.NamespaceSelector})
+}
+
 func parse(selector *metav1.LabelSelector) (labels.Selector, error) {
 	if selector == nil {
 		return labels.Everything(), nil

@@ -113,21 +113,30 @@ func (t *Tracker) rearm(ctx context.Context, p *pod, c *instance) {
 // it has been through the policies before.
 func (t *Tracker) dueSince(r *rules, started time.Time, judged bool) time.Time {
 	since := latest(started, r.created)
-	if judged && !r.first {
+	if judged && !r.of.first {
 		since = latest(since, t.contact.inTouchUntil())
 	}
 	return earliest(since, time.Now())
 }
 
+// noteResolution keeps a gap open for as long as a behavior's rules are not all that they should be.
 func (t *Tracker) noteResolution(opts engine.SubjectOptions, resolved bool) {
+	messages := map[coverage.Key]string{}
+	for _, p := range opts.Rules.Policies {
+		for _, key := range engine.Keys(opts.Name, policy.Set{p}) {
+			if problem, lacks := p.Lacks[key.Behavior]; lacks {
+				messages[key] = "policy " + p.Name + ": " + problem.Error()
+			}
+		}
+	}
 	for _, key := range engine.Keys(opts.Name, opts.Rules.Policies) {
-		if resolved || key.Behavior != coverage.Open && key.Behavior != coverage.Exec {
-			t.opts.Ledger.Resolve(key, coverage.RuleError)
+		if !resolved && (key.Behavior == coverage.Open || key.Behavior == coverage.Exec) {
+			messages[key] = "the container's file system has not answered, so paths are matched as written and their links are not followed"
+		}
+		if message, ok := messages[key]; ok {
+			t.opts.Ledger.Raise(key, coverage.Cause{Reason: coverage.RuleError, Message: message}, time.Time{})
 		} else {
-			t.opts.Ledger.Raise(key, coverage.Cause{
-				Reason:  coverage.RuleError,
-				Message: "the container's file system has not answered, so paths are matched as written and their links are not followed",
-			}, time.Time{})
+			t.opts.Ledger.Resolve(key, coverage.RuleError)
 		}
 	}
 }

@@ -95,12 +95,13 @@ func (t *Tracker) sortedPods() []*pod {
 
 // merge takes the API server's word for the policies, and for which pods there are.
 func (t *Tracker) merge(cluster workload.Cluster) {
-	t.view, t.policies = &cluster, t.policies.update(cluster.Policies, t.opts.Log)
+	t.view = &cluster
+	t.updatePolicies(cluster.Policies)
 	listed := map[*pod]bool{}
 	for _, sighting := range cluster.Pods {
 		p := t.see(sighting)
 		p.APIUID, p.Labels, p.Names, p.Over = sighting.APIUID, sighting.Labels, sighting.Names, sighting.Over
-		p.Listed, listed[p] = true, true
+		p.Details, p.Listed, listed[p] = sighting.Details, true, true
 	}
 	for _, p := range t.pods {
 		p.Listed = listed[p]

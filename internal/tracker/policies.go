@@ -2,14 +2,18 @@ package tracker
 
 import (
 	"cmp"
-	"log/slog"
+	"context"
+	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
+	"github.com/sightline-runtime/sightline/internal/feed"
 	"github.com/sightline-runtime/sightline/internal/journal"
 	"github.com/sightline-runtime/sightline/internal/selection"
 	"github.com/sightline-runtime/sightline/policy"
@@ -20,63 +24,129 @@ type catalogue []entry
 
 type entry struct {
 	journal.Policy
-	rules *rules // nil if no generation has compiled
+	*generation // nil if none has compiled
 }
 
-// rules is one generation of a policy. Its address stands for it.
-type rules struct {
-	policy   policy.Policy
-	selector selection.Selector
-	created  time.Time
+// generation is one that has compiled.
+type generation struct {
+	live       *feed.Policy
+	stop       func() // nil until it is followed
+	selector   selection.Selector
+	exceptions map[string]selection.Selector
 	// first is set if no earlier generation was known. Then it cannot have applied before it was
 	// created, and was not applied at any time since.
 	first bool
+
+	// variants holds what compiled is for the pods that have the same exceptions, by their names.
+	compiled *policy.Policy
+	variants map[string]*rules
 }
 
-func compile(stored journal.Policy) (*rules, error) {
-	compiled, err := policy.Compile(&v1alpha1.RuntimePolicy{ObjectMeta: metav1.ObjectMeta{Name: stored.Name}, Spec: *stored.Spec})
-	if err != nil {
-		return nil, err
-	}
-	selector, err := selection.New(stored.Spec)
-	if err != nil {
-		return nil, err
-	}
-	return &rules{policy: compiled, selector: selector, created: stored.Created}, nil
+// rules is a policy as some pods have it for some time. Its address stands for it.
+type rules struct {
+	policy  policy.Policy
+	created time.Time
+	of      *generation
 }
 
-// update returns the catalogue for the cluster's policies. Only a new generation is compiled, and if
-// that fails, the last good one stays. The controller tells the user why.
-func (c catalogue) update(policies []*v1alpha1.RuntimePolicy, log *slog.Logger) (updated catalogue) {
+func (t *Tracker) compile(stored journal.Policy) (g *generation, err error) {
+	began := time.Now()
+	defer func() { t.opts.Telemetry.Compiled(stored.Name, stored.InForce, began, err) }()
+
+	g = &generation{exceptions: map[string]selection.Selector{}, variants: map[string]*rules{}}
+	object := &v1alpha1.RuntimePolicy{ObjectMeta: metav1.ObjectMeta{Name: stored.Name, Generation: stored.InForce}, Spec: *stored.Spec}
+	if g.live, err = feed.New(t.opts.Feeds, object, stored.Inputs); err != nil {
+		return nil, err
+	}
+	if g.selector, err = selection.New(stored.Spec); err != nil {
+		return nil, err
+	}
+	for _, exception := range stored.Spec.Exceptions {
+		if g.exceptions[exception.Name], err = selection.OfException(exception); err != nil {
+			return nil, err
+		}
+	}
+	g.compiled = g.live.State().Compiled
+	return g, nil
+}
+
+// updatePolicies takes the cluster's. Only a new generation is compiled, and if that fails, the last
+// good one stays. The controller tells the user why.
+func (t *Tracker) updatePolicies(policies []*v1alpha1.RuntimePolicy) {
 	known := map[types.UID]entry{}
-	for _, e := range c {
+	for _, e := range t.policies {
 		known[e.UID] = e
 	}
+	var updated catalogue
 	for _, rp := range policies {
 		e := known[rp.UID]
 		if rp.Generation > e.Generation {
 			e.Name, e.UID, e.Created, e.Generation = rp.Name, rp.UID, rp.CreationTimestamp.Time, rp.Generation
 			next := e.Policy
-			next.InForce, next.Spec = rp.Generation, &rp.Spec
-			if compiled, err := compile(next); err != nil {
-				log.Warn("policy does not compile", "policy", e.Name, "generation", e.Generation, "inForce", e.InForce, "error", err)
+			next.InForce, next.Spec, next.Inputs.New = rp.Generation, &rp.Spec, e.generation == nil
+			if compiled, err := t.compile(next); err != nil {
+				t.opts.Log.Warn("policy does not compile", "policy", e.Name, "generation", e.Generation, "inForce", e.InForce, "error", err)
 			} else {
-				log.Info("policy compiled", "policy", e.Name, "generation", e.Generation)
-				compiled.first = e.rules == nil
+				t.opts.Log.Info("policy compiled", "policy", e.Name, "generation", e.Generation)
+				compiled.first = e.generation == nil
 				e = entry{next, compiled}
 			}
 		}
 		updated = append(updated, e)
 	}
 	slices.SortFunc(updated, func(a, b entry) int { return cmp.Compare(a.Name, b.Name) })
-	return updated
+	for _, old := range t.policies {
+		kept := slices.ContainsFunc(updated, func(e entry) bool { return e.generation == old.generation })
+		if !kept && old.generation != nil && old.stop != nil {
+			old.stop()
+		}
+	}
+	t.policies = updated
 }
 
-// settle is called once every container has been through the catalogue.
-func (c catalogue) settle() {
-	for _, e := range c {
-		if e.rules != nil {
-			e.rules.first = false
+// follow takes up what has been fetched, resolved or has lapsed since the last pass. That work is
+// done in a goroutine for each policy.
+func (t *Tracker) follow(ctx context.Context) {
+	exceptions := map[string][]string{}
+	for i := range t.policies {
+		e := &t.policies[i]
+		if e.generation == nil {
+			continue
+		}
+		if e.stop == nil {
+			e.stop = t.keepCurrent(ctx, e.Name, e.live)
+		}
+		state := e.live.State()
+		if e.Inputs = state.Inputs; state.Compiled != e.compiled {
+			e.compiled, e.variants = state.Compiled, map[string]*rules{}
+		}
+		exceptions[e.Name] = slices.Collect(maps.Keys(e.exceptions))
+	}
+	t.opts.Screen.Expect(exceptions)
+}
+
+func (t *Tracker) keepCurrent(ctx context.Context, name string, live *feed.Policy) (stop func()) {
+	ctx, stop = context.WithCancel(ctx)
+	t.following.Go(func() {
+		if err := live.Run(ctx, func() { signal(t.wake) }); err != nil {
+			t.opts.Log.Error("policy is no longer refreshed", "policy", name, "error", err)
+		}
+	})
+	return stop
+}
+
+// settlePolicies is called once every container has been through the catalogue.
+func (t *Tracker) settlePolicies() {
+	used := map[*rules]bool{}
+	for _, p := range t.pods {
+		for _, r := range p.chosen {
+			used[r] = true
+		}
+	}
+	for _, e := range t.policies {
+		if e.generation != nil {
+			e.first = false
+			maps.DeleteFunc(e.variants, func(_ string, r *rules) bool { return !used[r] })
 		}
 	}
 }
@@ -96,21 +166,45 @@ func (t *Tracker) choose(p *pod) {
 	var chosen []*rules
 	if !selection.Excluded(t.opts.Home, p.Namespace, p.Labels) {
 		for _, e := range t.policies {
-			if e.rules != nil && e.rules.selector.Matches(p.Labels, namespace) {
-				chosen = append(chosen, e.rules)
+			if e.generation != nil && e.selector.Matches(p.Labels, namespace) {
+				chosen = append(chosen, e.rulesFor(p, namespace))
 			}
 		}
 	}
 	p.selectBy(chosen)
 	t.coverSandbox(p)
+	t.identify(p)
 }
 
-// setOf leaves out the policies that ask for nothing.
-func setOf(chosen []*rules) (set policy.Set) {
-	for _, r := range chosen {
-		if len(r.policy.Behaviors()) > 0 {
-			set = append(set, r.policy)
+// rulesFor gives a pod no exception that goes by the labels of a namespace which is not known yet.
+func (e entry) rulesFor(p *pod, namespace labels.Set) *rules {
+	var names []string
+	for _, exception := range e.Spec.Exceptions {
+		if (p.NamespaceLabels != nil || exception.NamespaceSelector == nil) && e.exceptions[exception.Name].Matches(p.Labels, namespace) {
+			names = append(names, exception.Name)
 		}
+	}
+	key := strings.Join(names, " ")
+	if e.variants[key] == nil {
+		e.variants[key] = &rules{policy: e.compiled.Excepting(names), created: e.Created, of: e.generation}
+	}
+	return e.variants[key]
+}
+
+// setOf leaves out the policies that have no effect, and is empty unless one asks for something. An
+// enforce policy that only allows asks for nothing, but its lists add to those of the others.
+func setOf(chosen []*rules) (set policy.Set) {
+	asked := false
+	for _, r := range chosen {
+		p := r.policy
+		asks := len(p.Behaviors()) > 0
+		allows := p.Network.AllowAll || p.Protocol.AllowAll || len(p.Network.Allow)+len(p.Protocol.Allow) > 0
+		if asked = asked || asks; asks || allows && p.Enforces() {
+			set = append(set, p)
+		}
+	}
+	if !asked {
+		return nil
 	}
 	return set
 }

@@ -42,7 +42,7 @@ func (t *Tracker) restore() {
 	for _, stored := range state.Policies {
 		e := entry{Policy: stored}
 		if stored.Spec != nil {
-			if e.rules, err = compile(stored); err != nil {
+			if e.generation, err = t.compile(stored); err != nil {
 				continue // it is compiled again, and reported, when the API server lists it
 			}
 		}

@@ -88,8 +88,10 @@ func (t *Tracker) reportPolicies(pods []*pod) (reports []v1alpha1.PolicyReport) 
 		}
 	}
 	sorted := slices.Sorted(maps.Keys(warnings))
+	t.readHits()
 	for _, e := range t.policies {
 		report := v1alpha1.PolicyReport{Name: e.Name, UID: e.UID, Generation: e.Generation, InForce: e.InForce}
+		t.describe(&report, e)
 		for _, warning := range sorted {
 			if own, ok := strings.CutPrefix(warning, "policy "+e.Name+": "); ok && len(report.Warnings) < maxPolicyWarnings {
 				report.Warnings = append(report.Warnings, shorten(own))

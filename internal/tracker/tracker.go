@@ -3,8 +3,10 @@
 package tracker
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -15,8 +17,10 @@ import (
 	"github.com/sightline-runtime/sightline/internal/backlog"
 	"github.com/sightline-runtime/sightline/internal/container"
 	"github.com/sightline-runtime/sightline/internal/engine"
+	"github.com/sightline-runtime/sightline/internal/feed"
 	"github.com/sightline-runtime/sightline/internal/host"
 	"github.com/sightline-runtime/sightline/internal/journal"
+	"github.com/sightline-runtime/sightline/internal/screen"
 	"github.com/sightline-runtime/sightline/internal/workload"
 	"github.com/sightline-runtime/sightline/telemetry"
 )
@@ -41,6 +45,10 @@ type Options struct {
 	Home string
 	// Sandboxes are words that, in the name of a RuntimeClass or its handler, mean a kernel of its own.
 	Sandboxes []string
+	// Feeds says where policies get their inputs.
+	Feeds feed.Options
+	// Screen is the one that the engine delivers to. It may be nil.
+	Screen *screen.Screen
 	// Warnings go in every report.
 	Warnings []string
 	Log      *slog.Logger
@@ -61,12 +69,18 @@ type Tracker struct {
 	resumed  chan struct{}
 	changed  chan struct{}
 	snapshot atomic.Pointer[workload.Snapshot]
+	// following has a goroutine for each policy.
+	following sync.WaitGroup
+
+	identitiesMu sync.RWMutex
+	identities   map[string]*identity // by subject
 
 	began    time.Time
 	boot     string
 	earlier  earlierRun
 	view     *workload.Cluster // nil until the API server has been heard from
 	policies catalogue
+	hits     hitCounts
 	pods     map[types.UID]*pod
 	contact  contact
 	backlog  backlog.Backlog
@@ -80,11 +94,13 @@ type Tracker struct {
 
 // New reads the journal, and finds out what the last run's pins have done since.
 func New(opts Options) *Tracker {
+	opts.Screen = cmp.Or(opts.Screen, &screen.Screen{})
 	t := &Tracker{
 		opts: opts, began: time.Now(), boot: host.BootID(), troubles: troubles{}, pods: map[types.UID]*pod{}, inheriting: true,
 		starts: make(chan func(context.Context)), news: make(chan func(context.Context), maxNews),
 		wake: make(chan struct{}, 1), changed: make(chan struct{}, 1),
 		stopped: make(chan struct{}), resumed: make(chan struct{}), uncovered: map[string]time.Time{},
+		identities: map[string]*identity{},
 	}
 	t.restore()
 	return t
@@ -94,6 +110,10 @@ func New(opts Options) *Tracker {
 func (t *Tracker) Run(ctx context.Context) error {
 	defer close(t.stopped)
 	defer t.closeContainers()
+	ctx, stop := context.WithCancel(ctx)
+	defer t.following.Wait()
+	defer stop()
+	t.follow(ctx)
 	if err := t.resume(ctx); err != nil {
 		if ctx.Err() != nil {
 			return nil
@@ -136,6 +156,7 @@ func (t *Tracker) pass(ctx context.Context) {
 	if read != nil {
 		t.merge(read())
 	}
+	t.follow(ctx)
 
 	for _, p := range t.sortedPods() {
 		t.choose(p)
@@ -146,7 +167,8 @@ func (t *Tracker) pass(ctx context.Context) {
 	}
 	t.finishEnded(ctx)
 	t.prune()
-	t.policies.settle()
+	t.pruneIdentities()
+	t.settlePolicies()
 	if read != nil {
 		t.regainAPI()
 	}

@@ -3,9 +3,11 @@ package uplink
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/sightline-runtime/sightline/internal/selection"
@@ -21,14 +23,16 @@ func newPod(from *corev1.Pod) pod {
 		Namespace: from.Namespace, Name: from.Name, Labels: from.Labels, Created: from.CreationTimestamp.Time,
 		Over: from.Status.Phase == corev1.PodSucceeded || from.Status.Phase == corev1.PodFailed,
 	}
+	p.OwnerKind, p.OwnerName = ownerOf(from)
+	p.ServiceAccount, p.Images = from.Spec.ServiceAccountName, map[string]string{}
 	if class := from.Spec.RuntimeClassName; class != nil {
 		p.Runtime = *class
 	}
 	for _, c := range slices.Concat(from.Spec.InitContainers, from.Spec.Containers) {
-		p.Names = append(p.Names, c.Name)
+		p.Names, p.Images[c.Name] = append(p.Names, c.Name), c.Image
 	}
 	for _, c := range from.Spec.EphemeralContainers {
-		p.Names = append(p.Names, c.Name)
+		p.Names, p.Images[c.Name] = append(p.Names, c.Name), c.Image
 	}
 	for _, status := range slices.Concat(from.Status.InitContainerStatuses, from.Status.ContainerStatuses, from.Status.EphemeralContainerStatuses) {
 		p.addEnded(status.Name, status.LastTerminationState.Terminated)
@@ -38,6 +42,18 @@ func newPod(from *corev1.Pod) pod {
 		}
 	}
 	return p
+}
+
+// ownerOf knows a Deployment by the name that it gives its ReplicaSets, which saves watching those.
+func ownerOf(p *corev1.Pod) (kind, name string) {
+	owner := metav1.GetControllerOf(p)
+	if owner == nil {
+		return "", ""
+	}
+	if deployment, ok := strings.CutSuffix(owner.Name, "-"+p.Labels["pod-template-hash"]); ok && owner.Kind == "ReplicaSet" {
+		return "Deployment", deployment
+	}
+	return owner.Kind, owner.Name
 }
 
 func (p *pod) addEnded(name string, state *corev1.ContainerStateTerminated) {

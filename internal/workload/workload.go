@@ -19,6 +19,7 @@ type Pod struct {
 	UID, APIUID     types.UID
 	Namespace, Name string
 	Labels          labels.Set
+	Details
 	// Runtime holds the names of its RuntimeClass and that class's handler.
 	Runtime string
 	Created time.Time
@@ -28,6 +29,16 @@ type Pod struct {
 	Names []string
 	// Containers holds the instances that have started, earlier ones first.
 	Containers []Container
+}
+
+// Details is what only the API server tells of a pod. The journal stores it.
+type Details struct {
+	// OwnerKind and OwnerName are of its controller, or of the Deployment behind that.
+	OwnerKind      string `json:"ownerKind,omitempty"`
+	OwnerName      string `json:"ownerName,omitempty"`
+	ServiceAccount string `json:"serviceAccount,omitempty"`
+	// Images is by the name of a container.
+	Images map[string]string `json:"images,omitempty"`
 }
 
 // Container is one sighting of an instance of a container.

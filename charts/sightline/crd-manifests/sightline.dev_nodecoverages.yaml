@@ -259,6 +259,26 @@ spec:
                   description: PolicyReport says which generation of a policy the
                     rest of a report reflects.
                   properties:
+                    exceptions:
+                      description: Exceptions holds those that have had hits. It is
+                        up to a minute old.
+                      items:
+                        description: ExceptionReport counts the use of an exception
+                          on one node.
+                        properties:
+                          hits:
+                            description: Hits counts the operations that it has excused
+                              since the agent started.
+                            format: int64
+                            type: integer
+                          name:
+                            description: Name is the exception's.
+                            type: string
+                        required:
+                        - hits
+                        - name
+                        type: object
+                      type: array
                     generation:
                       description: Generation is the newest that the agent has seen.
                       format: int64
@@ -276,10 +296,18 @@ spec:
                       description: UID tells the policy from an earlier one of the
                         same name.
                       type: string
+                    unusable:
+                      description: |-
+                        Unusable tells of fetched lists and Services that are missing, out of
+                        date or partly invalid on this node. There are at most 5.
+                      items:
+                        type: string
+                      type: array
                     warnings:
                       description: |-
                         Warnings tell of values that cover less than they seem to in some
-                        container on this node. There are at most 5.
+                        container on this node. There are at most 5. A failure of the
+                        monitorFilter is among them.
                       items:
                         type: string
                       type: array

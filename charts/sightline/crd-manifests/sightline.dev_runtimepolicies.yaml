@@ -749,6 +749,11 @@ spec:
                   mode:
                     description: Mode is that generation's.
                     type: string
+                  names:
+                    description: |-
+                      Names is set if the network rules have a domain or a Service, or an
+                      expression that may yield one.
+                    type: boolean
                   namespaceSelector:
                     description: NamespaceSelector is that generation's.
                     properties:

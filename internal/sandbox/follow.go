@@ -1,0 +1,70 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/sightline-runtime/sightline/coverage"
+	"github.com/sightline-runtime/sightline/internal/engine"
+	"github.com/sightline-runtime/sightline/policy"
+)
+
+// policies returns them all, as they are now.
+func (opts Options) policies() policy.Set {
+	set := slices.Clone(opts.Policies)
+	for _, followed := range opts.Followed {
+		set = append(set, *followed.State().Compiled)
+	}
+	return set
+}
+
+// follow gives the engine each change to the followed policies, until stop is called.
+func (s *Sandbox) follow(ctx context.Context, opts Options, subject engine.SubjectOptions) (stop func() error) {
+	var mu sync.Mutex
+	update := func() {
+		mu.Lock()
+		defer mu.Unlock()
+		subject.Rules = root.Arm(opts.policies())
+		s.Engine.Update(ctx, s.subject, subject) // what a policy expects never changes, so nothing is withdrawn
+		s.noteUnusable(subject.Rules.Policies)
+	}
+
+	following, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	errs := make([]error, len(opts.Followed))
+	for i, followed := range opts.Followed {
+		running.Go(func() { errs[i] = followed.Run(following, update) })
+	}
+	return func() error {
+		cancel()
+		running.Wait()
+		return errors.Join(errs...)
+	}
+}
+
+// noteUnusable keeps a gap open for as long as a policy is in force only in part. With no status to
+// say so, that is all that keeps a run from reading as covered.
+func (s *Sandbox) noteUnusable(set policy.Set) {
+	causes := map[coverage.Key]coverage.Cause{}
+	for _, p := range set {
+		for _, key := range engine.Keys(Subject, policy.Set{p}) {
+			problem, lacks := p.Lacks[key.Behavior]
+			if !lacks && len(p.Unusable) > 0 {
+				problem, lacks = p.Unusable[0], true
+			}
+			if lacks {
+				causes[key] = coverage.Cause{Reason: coverage.RuleError, Message: "policy " + p.Name + ": " + problem.Error()}
+			}
+		}
+	}
+	for _, key := range engine.Keys(Subject, set) {
+		if cause, ok := causes[key]; ok {
+			s.ledger.Raise(key, cause, time.Time{})
+		} else {
+			s.ledger.Resolve(key, coverage.RuleError)
+		}
+	}
+}

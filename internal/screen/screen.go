@@ -1,0 +1,124 @@
+// Package screen takes out of violations the verdicts that are no findings: those that an exception
+// excuses, which it counts, and those that a monitorFilter turns down.
+package screen
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/sightline-runtime/sightline/coverage"
+	"github.com/sightline-runtime/sightline/internal/finding"
+	"github.com/sightline-runtime/sightline/policy"
+	"github.com/sightline-runtime/sightline/telemetry"
+)
+
+// Screen is safe for concurrent use. The zero value is ready.
+type Screen struct {
+	mu       sync.Mutex
+	policies map[string]*tally
+}
+
+// tally is what has come of one policy's verdicts.
+type tally struct {
+	hits map[string]uint64 // by exception
+	// failure is the first of its filter.
+	failure error
+	filter  *policy.Filter
+}
+
+// Expect names all the policies there are. Their exceptions start at no hits, and all else is forgotten.
+// One that has lapsed keeps its count for as long as it is among the written ones.
+func (s *Screen) Expect(written map[string][]string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	policies := map[string]*tally{}
+	for name, exceptions := range written {
+		t := cmp.Or(s.policies[name], &tally{})
+		hits := map[string]uint64{}
+		for _, exception := range exceptions {
+			hits[exception] = t.hits[exception]
+		}
+		t.hits, policies[name] = hits, t
+	}
+	s.policies = policies
+}
+
+// Before returns a function for [engine.Options.Deliver] that passes on the findings. Pod tells of a
+// subject, or returns nil if it cannot.
+func (s *Screen) Before(next func(finding.Violation) bool, pod func(subject string) *policy.Pod) func(finding.Violation) bool {
+	return func(v finding.Violation) bool {
+		// The engine sends the same verdicts again with each count of repeats.
+		kept := slices.DeleteFunc(slices.Clone(v.Verdicts), func(verdict finding.Verdict) bool {
+			if verdict.Exception != "" {
+				s.hit(verdict, v.Count)
+				return true
+			}
+			if verdict.Filter == nil {
+				return false
+			}
+			passes, err := verdict.Filter.Passes(eventOf(v, verdict, pod(v.Subject)))
+			if err != nil {
+				s.fail(verdict, err)
+			}
+			return !passes
+		})
+		v.Verdicts = kept
+		return len(kept) == 0 || next(v)
+	}
+}
+
+func eventOf(v finding.Violation, verdict finding.Verdict, pod *policy.Pod) policy.Event {
+	e := policy.Event{
+		Behavior: v.Behavior, Time: v.Time, Path: v.Target, Peer: v.Flow.Peer, Domain: v.Flow.Domain, Protocol: v.Flow.Protocol, ALPN: v.Flow.ALPN,
+		PID: v.Process.PID, Comm: v.Process.Comm, Count: v.Count, WouldDeny: verdict.Action == finding.WouldDeny, Pod: pod,
+		KernelDenied: slices.ContainsFunc(v.Verdicts, func(other finding.Verdict) bool { return other.Action == finding.Denied && other.Exception == "" }),
+	}
+	if v.Behavior == coverage.DNS {
+		e.Domain = v.Target
+	}
+	if !v.Process.ArgsCut && len(v.Process.Args) > 0 {
+		e.Argv = v.Process.Args
+	}
+	return e
+}
+
+func (s *Screen) hit(verdict finding.Verdict, count uint64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if t := s.policies[verdict.Policy]; t != nil {
+		t.hits[verdict.Exception] += count
+	}
+}
+
+func (s *Screen) fail(verdict finding.Verdict, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if t := s.policies[verdict.Policy]; t != nil && t.filter != verdict.Filter {
+		t.filter, t.failure = verdict.Filter, err
+	}
+}
+
+// Failure returns the first error of a policy's filter, or nil. It is safe to print.
+func (s *Screen) Failure(p *policy.Policy) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if t := s.policies[p.Name]; t != nil && t.filter == p.Filter {
+		return t.failure
+	}
+	return nil
+}
+
+// Hits returns how many operations each exception has excused, sorted by policy and exception.
+func (s *Screen) Hits() (all []telemetry.ExceptionHits) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, name := range slices.Sorted(maps.Keys(s.policies)) {
+		hits := s.policies[name].hits
+		for _, exception := range slices.Sorted(maps.Keys(hits)) {
+			all = append(all, telemetry.ExceptionHits{Policy: name, Exception: exception, Hits: hits[exception]})
+		}
+	}
+	return all
+}
