@@ -17,6 +17,8 @@ import (
 const (
 	// slack is how far apart the starts, and the ends, of gaps may be that are reported as one.
 	slack = 250 * time.Millisecond
+	// Stretch is how much earlier than its own a gap's start can be in a report: it is joined twice.
+	Stretch = 2 * slack
 	// maxClosed is the most closed gaps in one report. The rest follow once those are recorded.
 	maxClosed = 600
 	// messageBudget is the most bytes of messages in one report, which must fit in an object.

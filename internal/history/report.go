@@ -6,6 +6,7 @@ import (
 
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
 	"github.com/sightline-runtime/sightline/coverage"
+	"github.com/sightline-runtime/sightline/internal/backlog"
 	"github.com/sightline-runtime/sightline/internal/judge"
 	"github.com/sightline-runtime/sightline/internal/text"
 )
@@ -89,11 +90,12 @@ func continuation(old *piece, candidates []*piece, taken map[*piece]bool) *piece
 }
 
 // succeed finds the pieces that take over from an open one, and sends them to its incident. It
-// returns the loss that none of them accounts for.
+// returns the loss that none of them accounts for. One may start a little later: while it was open,
+// it had the start of the first gap that it was joined with.
 func succeed(old *piece, candidates []*piece) (left loss, replaced bool) {
 	left = old.loss
 	for _, pc := range candidates {
-		if pc.start <= old.start && (pc.end == never || pc.end > old.start || pc.start == old.start) {
+		if pc.start <= old.start.add(backlog.Stretch) && (pc.end == never || pc.end > old.start || pc.start == old.start) {
 			left, replaced, pc.in = left.minus(pc.loss), true, old.in
 		}
 	}

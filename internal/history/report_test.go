@@ -210,3 +210,28 @@ func TestNoReportMakesAnObjectTooLargeToStore(t *testing.T) {
 		t.Errorf("%d objects of %d bytes, the first named %q", len(objects), len(encoded), objects[0].Name)
 	}
 }
+
+func TestGapThatWasJoinedWhileOpenIsRecordedOnce(t *testing.T) {
+	gap := func(start time.Time, end int, behaviors ...coverage.Behavior) v1alpha1.GapReport {
+		g := v1alpha1.GapReport{
+			Reason: coverage.SwitchedOff, Start: metav1.NewMicroTime(start), Unobserved: behaviors, Containers: []v1alpha1.ContainerRef{{Namespace: "shop", Pod: "web"}},
+		}
+		if end > 0 {
+			g.End = new(metav1.NewMicroTime(second(end)))
+		}
+		return g
+	}
+	early, late := second(10), second(10).Add(200*time.Millisecond)
+	for want, apart := range map[string][]v1alpha1.GapReport{
+		"SwitchedOff 10- [web] [open] []; SwitchedOff 10.2-20 [web] [network] []": {gap(early, 0, coverage.Open), gap(late, 20, coverage.Network)},
+		"SwitchedOff 10-20 [web] [open] []; SwitchedOff 10.2- [web] [network] []": {gap(early, 20, coverage.Open), gap(late, 0, coverage.Network)},
+	} {
+		b := emptyBook()
+		for _, gaps := range [][]v1alpha1.GapReport{{gap(early, 0, coverage.Network, coverage.Open)}, apart} {
+			b.Record(&judge.NodeVerdict{Name: "a", Report: &v1alpha1.NodeReport{Changed: metav1.NewTime(second(21)), Gaps: gaps}}, second(21))
+		}
+		if got := b.String(); got != want {
+			t.Errorf("got  %s\nwant %s", got, want)
+		}
+	}
+}
