@@ -1,0 +1,111 @@
+package bus
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"hash/maphash"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/sightline-runtime/sightline/coverage"
+	"github.com/sightline-runtime/sightline/internal/finding"
+	"github.com/sightline-runtime/sightline/internal/text"
+)
+
+// draft is a record without the parts that cost time, which are left to the first sink that needs
+// them. All sinks share it.
+type draft struct {
+	subject string
+	record  finding.Record
+	actor   func() finding.Actor
+	once    sync.Once
+}
+
+func (b *Bus) draft(v finding.Violation, verdict finding.Verdict) *draft {
+	at := v.Time.UTC()
+	d := &draft{subject: v.Subject, actor: b.command.actor, record: finding.Record{
+		Kind: finding.KindViolation, Policy: verdict.Policy, Generation: verdict.Generation, Action: verdict.Action,
+		Behavior: v.Behavior, Target: text.Exact(v.Target), Count: v.Count, Time: at, First: at, Last: at,
+		Domain: text.Exact(v.Flow.Domain), Protocol: v.Flow.Protocol, ALPN: text.Exact(v.Flow.ALPN),
+		Coverage: b.opts.Ledger.State(v.Subject, v.Behavior),
+	}}
+	if v.Flow.Peer.IsValid() {
+		d.record.Peer = v.Flow.Peer.String()
+	}
+	if b.opts.Workload != nil {
+		d.record.Workload = b.opts.Workload(v.Subject)
+	}
+	return d
+}
+
+func (d *draft) add(v finding.Violation) {
+	r, at := &d.record, v.Time.UTC()
+	r.Count += v.Count
+	if at.Before(r.First) {
+		r.First = at
+	}
+	if at.After(r.Last) {
+		r.Time, r.Last = at, at
+	}
+}
+
+func (d *draft) finish() *finding.Record {
+	r := &d.record
+	d.once.Do(func() {
+		sum := sha256.Sum256(fmt.Appendf(nil, "%q", []string{r.Node, d.subject, string(r.Kind), r.Policy, string(r.Behavior), r.Target, string(r.Action)}))
+		r.Fingerprint, r.Process = hex.EncodeToString(sum[:16]), d.actor()
+	})
+	return r
+}
+
+// command remembers the latest process, since most findings have the same as the one before.
+type command struct {
+	process *finding.Process
+	hash    uint64
+	actor   func() finding.Actor
+	hasher  maphash.Hash
+}
+
+func (c *command) become(p *finding.Process) {
+	if p == c.process {
+		return
+	}
+	c.hasher.Reset()
+	fmt.Fprintln(&c.hasher, p.UID, p.Path)
+	for _, arg := range p.Args {
+		fmt.Fprint(&c.hasher, arg, "\x00")
+	}
+	c.process, c.hash, c.actor = p, c.hasher.Sum64(), sync.OnceValue(p.Actor)
+}
+
+// maxRepeats is the most findings whose repeats are summed. Those of others go one by one.
+const maxRepeats = 4096
+
+// repeats holds the findings that were passed on lately, each with the sum of its repeats since, or nil.
+type repeats map[repeatKey]*draft
+
+// repeatKey has the command line, so that another use of a program is not taken for a repeat.
+type repeatKey struct {
+	subject, policy, target string
+	generation              int64
+	action                  finding.Action
+	behavior                coverage.Behavior
+	flow                    finding.Flow
+	command                 uint64
+}
+
+func keyOf(v finding.Violation, verdict finding.Verdict, command uint64) repeatKey {
+	return repeatKey{v.Subject, verdict.Policy, v.Target, verdict.Generation, verdict.Action, v.Behavior, v.Flow, command}
+}
+
+// collect takes the sums, earliest first, and forgets the findings that have not been repeated.
+func (r repeats) collect() []*draft {
+	maps.DeleteFunc(r, func(_ repeatKey, sum *draft) bool { return sum == nil })
+	sums := slices.SortedFunc(maps.Values(r), func(a, b *draft) int { return a.record.First.Compare(b.record.First) })
+	for key := range r {
+		r[key] = nil
+	}
+	return sums
+}
