@@ -9,6 +9,7 @@ import (
 	"os/signal"
 	"slices"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/rest"
@@ -16,12 +17,14 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/sightline-runtime/sightline/internal/agent"
+	"github.com/sightline-runtime/sightline/internal/sink"
 )
 
 func newAgentCommand() *cobra.Command {
 	var (
 		opts       agent.Options
 		kubeconfig string
+		sinks      string
 		level      slog.Level
 	)
 	cmd := &cobra.Command{
@@ -29,7 +32,8 @@ func newAgentCommand() *cobra.Command {
 		Short: "Cover the pods of a Kubernetes node",
 		Long: `Cover the pods of a Kubernetes node. The Helm chart runs this on every node.
 
-Findings go to standard output as lines of JSON, and the log to standard error.
+Findings go to standard output as lines of JSON, or where --sinks says, and the
+log to standard error.
 What it enforces stays in force when it ends: see "agent off" and "agent uninstall".`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
@@ -40,7 +44,12 @@ What it enforces stays in force when it ends: see "agent off" and "agent uninsta
 				return errors.New("the agent needs the namespace that Sightline is installed in: give --namespace, or set POD_NAMESPACE")
 			}
 			opts.SandboxedRuntimes = slices.DeleteFunc(opts.SandboxedRuntimes, func(word string) bool { return word == "" })
-			opts.Version, opts.Findings = buildVersion(), cmd.OutOrStdout()
+			if opts.Sinks = sink.Default(); sinks != "" {
+				if opts.Sinks, err = sink.Load(sinks); err != nil {
+					return err
+				}
+			}
+			opts.Version, opts.Stdout = buildVersion(), cmd.OutOrStdout()
 			opts.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: level}))
 			klog.SetSlogLogger(opts.Log)
 			if opts.Config, err = clientConfig(kubeconfig); err != nil {
@@ -53,11 +62,12 @@ What it enforces stays in force when it ends: see "agent off" and "agent uninsta
 		},
 	}
 	cmd.PersistentFlags().StringVar(&opts.Pins, "pin-dir", "/sys/fs/bpf/sightline", "pin links and maps in `DIR`, on a BPF file system")
-	cmd.PersistentFlags().StringVar(&opts.State, "state-dir", "/var/lib/sightline", "keep the journal and the off switch in `DIR`")
+	cmd.PersistentFlags().StringVar(&opts.State, "state-dir", "/var/lib/sightline", "keep the journal, the spools and the off switch in `DIR`")
 	flags := cmd.Flags()
 	flags.StringVar(&opts.Node, "node", os.Getenv("NODE_NAME"), "the `NAME` of this node; from NODE_NAME by default")
 	flags.StringVar(&opts.Home, "namespace", os.Getenv("POD_NAMESPACE"), "the `NAME` of the namespace that Sightline is installed in; from POD_NAMESPACE by default")
 	flags.StringVar(&kubeconfig, "kubeconfig", "", "reach the API server with `FILE` instead of the pod's service account")
+	flags.StringVar(&sinks, "sinks", "", "send findings to the sinks that `FILE` lists, instead of standard output")
 	flags.StringVar(&opts.CgroupRoot, "cgroup-root", "/sys/fs/cgroup", "the `DIR` at which the node's cgroups are mounted")
 	flags.StringVar(&opts.NRISocket, "nri-socket", "/var/run/nri/nri.sock", "the runtime's NRI socket `FILE`; empty to arm containers after they start")
 	flags.StringVar(&opts.Addresses.Health, "health-addr", ":9465", "serve /healthz and /readyz at `ADDR`")
@@ -65,6 +75,9 @@ What it enforces stays in force when it ends: see "agent off" and "agent uninsta
 	flags.StringVar(&opts.Addresses.Pprof, "pprof-addr", "", "serve Go's profiles at `ADDR`")
 	flags.StringSliceVar(&opts.SandboxedRuntimes, "sandboxed-runtimes", []string{"gvisor", "runsc", "kata", "firecracker"},
 		"`WORDS` that, in the name of a RuntimeClass or its handler, mean a kernel of its own")
+	flags.StringVar(&opts.ClusterDomain, "cluster-domain", "cluster.local", "the `DOMAIN` that ends the names of Services")
+	flags.DurationVar(&opts.Feeds.Spread, "fetch-spread", 5*time.Second, "spread the nodes' first fetches over `DURATION`, and fetch no more often")
+	addLinkLocalFlag(cmd, &opts.Feeds.AllowLinkLocal)
 	flags.TextVar(&level, "log-level", slog.LevelInfo, "log from `LEVEL` up: debug, info, warn or error")
 	addBackendFlag(cmd, &opts.FileBackends)
 	cmd.AddCommand(newOffCommand(&opts.Folders), newOnCommand(&opts.Folders), newUninstallCommand(&opts.Folders))
@@ -122,7 +135,7 @@ func newUninstallCommand(folders *agent.Folders) *cobra.Command {
 	var wait bool
 	cmd := &cobra.Command{
 		Use:   "uninstall",
-		Short: "Remove the pins and the journal from this node, once its agent has ended",
+		Short: "Remove the pins, the journal and the spools from this node, once its agent has ended",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx, stop := untilSignalled(cmd)

@@ -19,16 +19,21 @@ import (
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
 	"github.com/sightline-runtime/sightline/bpf"
 	"github.com/sightline-runtime/sightline/coverage"
+	"github.com/sightline-runtime/sightline/internal/bus"
 	"github.com/sightline-runtime/sightline/internal/cgroup"
 	"github.com/sightline-runtime/sightline/internal/container"
 	"github.com/sightline-runtime/sightline/internal/engine"
+	"github.com/sightline-runtime/sightline/internal/feed"
 	"github.com/sightline-runtime/sightline/internal/finding"
 	"github.com/sightline-runtime/sightline/internal/host"
 	"github.com/sightline-runtime/sightline/internal/journal"
 	"github.com/sightline-runtime/sightline/internal/nri"
+	"github.com/sightline-runtime/sightline/internal/screen"
 	"github.com/sightline-runtime/sightline/internal/serve"
+	"github.com/sightline-runtime/sightline/internal/sink"
 	"github.com/sightline-runtime/sightline/internal/tracker"
 	"github.com/sightline-runtime/sightline/internal/uplink"
+	"github.com/sightline-runtime/sightline/policy"
 	"github.com/sightline-runtime/sightline/telemetry"
 )
 
@@ -54,20 +59,26 @@ type Options struct {
 	Addresses         serve.Addresses
 	FileBackends      []string
 	SandboxedRuntimes []string
+	Feeds             feed.Options
+	ClusterDomain     string
 	Version           string
-	Findings          io.Writer
+	Sinks             sink.Config
+	Stdout            io.Writer
 	Log               *slog.Logger
 }
 
 type agent struct {
 	Options
-	ledger   *coverage.Ledger
-	journal  *journal.Journal
-	findings *findings
-	engine   *engine.Engine
-	tracker  *tracker.Tracker
-	uplink   *uplink.Uplink
+	ledger  *coverage.Ledger
+	journal *journal.Journal
+	bus     *bus.Bus
+	screen  screen.Screen
+	engine  *engine.Engine
+	tracker *tracker.Tracker
+	uplink  *uplink.Uplink
 
+	// cluster is the name on findings. It is empty until it is known.
+	cluster   atomic.Pointer[string]
 	telemetry *telemetry.Provider
 	// assembled is set once telemetry may ask the parts above.
 	assembled atomic.Bool
@@ -89,6 +100,9 @@ func Run(ctx context.Context, opts Options) error {
 		return err
 	}
 	defer a.flushTelemetry(ctx)
+	if err := a.assembleBus(ctx); err != nil {
+		return err
+	}
 	if err := a.assemble(); err != nil {
 		return err
 	}
@@ -116,25 +130,30 @@ func Run(ctx context.Context, opts Options) error {
 }
 
 func (a *agent) assemble() (err error) {
+	if a.Feeds.Cluster, err = feed.NewCluster(a.Config, a.ClusterDomain); err != nil {
+		return err
+	}
+	a.Feeds.UserAgent = a.Config.UserAgent
+
 	var warnings []string
 	pins, err := bpf.OpenPins(a.Pins)
 	if err != nil {
 		warnings = append(warnings, "an earlier agent's pins could not be tidied: "+err.Error())
 	}
 	cgroups := container.Hierarchy(a.CgroupRoot)
-	a.findings = newFindings(a.Findings, a.Node, a.ledger)
 	a.engine = engine.New(engine.Options{
-		Ledger: a.ledger, FileBackends: a.FileBackends, Pins: pins, Deliver: finding.Counted(a.telemetry, a.findings.add),
-		Observer:     a.telemetry.Attempted,
+		Ledger: a.ledger, FileBackends: a.FileBackends, Pins: pins, Observer: a.telemetry.Attempted,
+		Deliver:      a.screen.Before(finding.Counted(a.telemetry, a.publish), func(subject string) *policy.Pod { return a.tracker.Pod(subject) }),
 		CanaryCgroup: func() (cgroup.Group, error) { return canaryCgroup(cgroups) },
 	})
 	a.engine.SwitchOff(a.switchedOff())
 	a.tracker = tracker.New(tracker.Options{
 		Ledger: a.ledger, Engine: a.engine, Journal: a.journal, Pins: pins, Cgroups: cgroups,
 		Home: a.Home, Sandboxes: a.SandboxedRuntimes, Warnings: warnings, Log: a.Log, Node: a.Node, Telemetry: a.telemetry,
+		Feeds: a.Feeds, Screen: &a.screen,
 	})
 	a.uplink, err = uplink.New(uplink.Options{
-		Config: a.Config, Name: a.Node, Home: a.Home, Node: a.tracker, Log: a.Log,
+		Config: a.Config, Name: a.Node, Home: a.Home, Node: a.tracker, Log: a.Log, Reported: a.reported,
 		Agent: v1alpha1.AgentInfo{Run: strings.ToLower(rand.Text()[:12]), Started: metav1.Now(), Version: a.Version, Kernel: host.Release()},
 	})
 	return err
@@ -157,18 +176,24 @@ func canaryCgroup(cgroups container.Hierarchy) (cgroup.Group, error) {
 }
 
 // run stops the tracker before the engine and the journal, so that its last word is of a working
-// engine, and is stored.
+// engine, and is stored. The bus stops after the engine, so that it has the last findings.
 func (a *agent) run(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	later, stopLater := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopLater()
+	last, stopLast := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopLast()
 
 	var running sync.WaitGroup
 	var engineErr, journalErr error
-	running.Go(func() { engineErr = a.engine.Run(later) })
+	running.Go(func() {
+		defer stopLast()
+		engineErr = a.engine.Run(later)
+	})
 	running.Go(func() { journalErr = a.journal.Run(later) })
-	running.Go(func() { a.findings.run(later) })
+	running.Go(func() { a.deliverFindings(last) })
+	running.Go(func() { a.nameCluster(ctx) })
 	running.Go(func() { a.uplink.Run(ctx) })
 	running.Go(func() { a.watchSwitch(ctx) })
 	running.Go(func() { a.listenToRuntime(ctx) })

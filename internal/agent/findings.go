@@ -1,89 +1,90 @@
 package agent
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
-	"fmt"
-	"io"
+	"os"
+	"path/filepath"
 	"time"
 
-	"github.com/sightline-runtime/sightline/coverage"
+	"github.com/cenkalti/backoff/v7"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/sightline-runtime/sightline/internal/apiread"
+	"github.com/sightline-runtime/sightline/internal/bus"
 	"github.com/sightline-runtime/sightline/internal/finding"
-	"github.com/sightline-runtime/sightline/internal/text"
-	"github.com/sightline-runtime/sightline/internal/workload"
+	"github.com/sightline-runtime/sightline/internal/sink"
 )
 
-// maxQueued is the most violations that wait to be written. The engine counts the rest as dropped.
-const maxQueued = 16384
+// drainTimeout is how long a stopping agent goes on delivering. The next one sends what is spooled.
+const drainTimeout = time.Second
 
-// findings writes a line of JSON for each policy's part in a violation.
-type findings struct {
-	out    io.Writer
-	node   string
-	ledger *coverage.Ledger
-	queue  chan finding.Violation
-}
+func (f Folders) spoolDir() string { return filepath.Join(f.State, "spool") }
 
-type line struct {
-	Time      time.Time         `json:"time"`
-	Policy    string            `json:"policy"`
-	Behavior  coverage.Behavior `json:"behavior"`
-	Target    string            `json:"target"`
-	Action    finding.Action    `json:"action"`
-	Count     uint64            `json:"count"`
-	Node      string            `json:"node"`
-	Namespace string            `json:"namespace"`
-	Pod       string            `json:"pod"`
-	Container string            `json:"container"`
-	ID        string            `json:"containerID"`
-	Process   finding.Actor     `json:"process"`
-}
+// removeSpools deletes the findings that no agent will send any more.
+func (f Folders) removeSpools() error { return os.RemoveAll(f.spoolDir()) }
 
-func newFindings(out io.Writer, node string, ledger *coverage.Ledger) *findings {
-	return &findings{out, node, ledger, make(chan finding.Violation, maxQueued)}
-}
-
-func (f *findings) add(v finding.Violation) bool {
-	select {
-	case f.queue <- v:
-		return true
-	default:
-		return false
+func (a *agent) assembleBus(ctx context.Context) error {
+	config := a.Sinks
+	config.SpoolDir = cmp.Or(config.SpoolDir, a.spoolDir())
+	sinks, err := config.Build(ctx, sink.Setting{
+		Stdout: a.Stdout, Version: a.Version, Resource: a.telemetry.Resource(), API: a.Config, Namespace: a.Home,
+	})
+	if err != nil {
+		return err
 	}
-}
-
-// run writes until the context ends and the queue is empty.
-func (f *findings) run(ctx context.Context) {
-	for {
-		select {
-		case v := <-f.queue:
-			if err := f.write(v); err != nil {
-				key := coverage.Key{Subject: v.Subject, Behavior: v.Behavior, Kind: coverage.Observation}
-				f.ledger.Record(key, coverage.CauseOf(fmt.Errorf("write a finding: %w", err), coverage.ExportFailing), v.Time, time.Time{})
+	a.cluster.Store(&config.Cluster)
+	a.bus = bus.New(bus.Options{
+		Sinks: sinks, Ledger: a.ledger, Drain: drainTimeout,
+		Workload: func(subject string) finding.Workload { return a.tracker.Workload(subject) },
+		// A pod's own host name says nothing of the machine.
+		Origin: func() finding.Origin {
+			return finding.Origin{Cluster: *a.cluster.Load(), Node: a.Node, Hostname: a.Node}
+		},
+		Changed: func(name string, err error) {
+			if err != nil {
+				a.Log.Warn("a sink is failing", "sink", name, "error", err)
+			} else {
+				a.Log.Info("a sink has recovered", "sink", name)
 			}
-		case <-ctx.Done():
-			if len(f.queue) == 0 {
-				return
-			}
-		}
+		},
+	})
+	return nil
+}
+
+// publish never refuses: what a sink has no room for is in that sink's account.
+func (a *agent) publish(v finding.Violation) bool {
+	a.bus.Publish(v)
+	return true
+}
+
+func (a *agent) deliverFindings(ctx context.Context) {
+	a.bus.Run(ctx)
+	if cause, _ := a.bus.Shortfall(); cause.Message != "" {
+		a.Log.Warn("stopping with findings that were not delivered", "detail", cause.Message)
 	}
 }
 
-func (f *findings) write(v finding.Violation) error {
-	subject := workload.ParseSubject(v.Subject)
-	l := line{
-		Time: v.Time.UTC(), Behavior: v.Behavior, Target: text.Exact(v.Target), Count: v.Count, Process: v.Process.Actor(),
-		Node: f.node, Namespace: subject.Namespace, Pod: subject.Pod, Container: subject.Container, ID: subject.ID,
-	}
-	for _, verdict := range v.Verdicts {
-		l.Policy, l.Action = verdict.Policy, verdict.Action
-		encoded, err := json.Marshal(l)
+// nameCluster gives a cluster that has no name the UID of kube-system, which lasts as long as it does.
+// Whatever keeps that from being read is already a gap, since the namespaces are watched too.
+func (a *agent) nameCluster(ctx context.Context) {
+	pauses := backoff.NewExponentialBackOff()
+	for *a.cluster.Load() == "" {
+		client, err := apiread.New(a.Config)
 		if err == nil {
-			_, err = f.out.Write(append(text.JSON(encoded), '\n'))
+			query := apiread.Query{APIVersion: "v1", Resource: "namespaces", Fields: "metadata.name=kube-system"}
+			_, err = apiread.Each(ctx, client, query, func(namespace *corev1.Namespace) bool {
+				a.cluster.Store(new(string(namespace.UID)))
+				return false
+			})
 		}
 		if err != nil {
-			return err
+			a.Log.Debug("the cluster's UID is not known yet", "error", err)
+		}
+		select {
+		case <-time.After(pauses.NextBackOff()):
+		case <-ctx.Done():
+			return
 		}
 	}
-	return nil
 }

@@ -71,7 +71,7 @@ func (f Folders) SwitchOn() error {
 	return nil
 }
 
-// Uninstall waits until no agent runs on the node, and removes the pins and the journal.
+// Uninstall waits until no agent runs on the node, and removes the pins, the journal and the spools.
 func (f Folders) Uninstall(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, lockTimeout)
 	defer cancel()
@@ -80,7 +80,7 @@ func (f Folders) Uninstall(ctx context.Context) error {
 		return err
 	}
 	defer locked.Close()
-	if err := errors.Join(bpf.RemovePins(f.Pins), locked.Remove()); err != nil {
+	if err := errors.Join(bpf.RemovePins(f.Pins), locked.Remove(), f.removeSpools()); err != nil {
 		return fmt.Errorf("uninstall: %w", err)
 	}
 	return nil

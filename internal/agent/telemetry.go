@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"github.com/sightline-runtime/sightline/internal/sink"
 	"github.com/sightline-runtime/sightline/internal/workload"
 	"github.com/sightline-runtime/sightline/telemetry"
 )
@@ -17,12 +18,19 @@ const flushTimeout = 2 * time.Second
 func (a *agent) startTelemetry(ctx context.Context) (err error) {
 	a.telemetry, err = telemetry.New(ctx, telemetry.Options{
 		Component: telemetry.Agent, Version: a.Version, Scrape: a.Addresses.Metrics != "", Ledger: a.ledger, Node: a.Node,
+		Exceptions: a.screen.Hits,
 		Workload: func(name string) telemetry.Workload {
 			subject := workload.ParseSubject(name)
 			if subject.Namespace == "" {
 				return telemetry.Workload{}
 			}
 			return telemetry.Workload{Namespace: subject.Namespace, Pod: subject.Pod, Container: subject.Container}
+		},
+		Sinks: func() []telemetry.Sink {
+			if !a.assembled.Load() {
+				return nil
+			}
+			return sink.Metrics(a.bus)
 		},
 		Maps: func() []telemetry.Map {
 			if !a.assembled.Load() {

@@ -72,6 +72,8 @@ type Events struct {
 	Observed  uint64                         `json:"observed"`
 	Delivered uint64                         `json:"delivered"`
 	Dropped   map[coverage.DropReason]uint64 `json:"dropped"`
+	// Malformed counts packets, which are no operations.
+	Malformed uint64 `json:"malformed,omitempty"`
 }
 
 // New builds the report of a ledger that has one subject, which has stopped.
@@ -95,6 +97,7 @@ func New(ledger *coverage.Ledger, findings []Finding) Report {
 			continue // its events describe operations that another source has counted
 		}
 		r.Events.Observed += source.Events.Observed
+		r.Events.Malformed += source.Events.Malformed
 		r.Events.Delivered += source.Events.Delivered
 		for reason, n := range source.Events.Dropped {
 			r.Events.Dropped[reason] += n

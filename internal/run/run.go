@@ -17,13 +17,14 @@ import (
 	"time"
 
 	"github.com/sightline-runtime/sightline/coverage"
+	"github.com/sightline-runtime/sightline/internal/feed"
 	"github.com/sightline-runtime/sightline/internal/finding"
 	"github.com/sightline-runtime/sightline/internal/launch"
 	"github.com/sightline-runtime/sightline/internal/policyfile"
 	"github.com/sightline-runtime/sightline/internal/report"
 	"github.com/sightline-runtime/sightline/internal/sandbox"
+	"github.com/sightline-runtime/sightline/internal/screen"
 	"github.com/sightline-runtime/sightline/internal/text"
-	"github.com/sightline-runtime/sightline/policy"
 )
 
 // The exit statuses that are not the command's.
@@ -38,25 +39,28 @@ const (
 type Options struct {
 	Policies        []string
 	Report          string
+	Sinks           string
 	MetricsAddr     string
 	AllowGaps       bool
 	RequireCoverage bool
+	AllowLinkLocal  bool
 	FileBackends    []string
 	Argv            []string
 	Version         string
 	Stdin           io.Reader
-	Stderr          io.Writer
+	Stdout, Stderr  io.Writer
 }
 
 type run struct {
 	Options
 	ledger    *coverage.Ledger
+	screen    *screen.Screen
 	telemetry *instruments
 }
 
 // Run runs the command and returns the status to exit with. It prints its own errors.
 func Run(ctx context.Context, opts Options) int {
-	r := run{Options: opts, ledger: coverage.New(coverage.Options{})}
+	r := run{Options: opts, ledger: coverage.New(coverage.Options{}), screen: &screen.Screen{}}
 	status, err := r.run(ctx)
 	if err != nil {
 		r.say("%s", text.Safe(err.Error()))
@@ -74,24 +78,36 @@ func (r run) run(ctx context.Context) (int, error) {
 	defer flush()
 	r.telemetry = instruments
 
-	policies, ok := r.loadPolicies()
+	bundle, ok := r.loadPolicies()
 	if !ok {
 		return StatusFailed, nil
 	}
+	drain, err := r.startSinks(ctx)
+	if err != nil {
+		return StatusFailed, err
+	}
+	defer drain()
 	// The file is emptied now: a bad path stops the run early, and an old report cannot pass for this one.
 	reportFile, err := r.createReport()
 	if err != nil {
 		return StatusFailed, err
 	}
 	defer reportFile.Close()
+	// Signals are not caught yet, so one ends a slow fetch.
+	followed, err := r.fetchPolicies(ctx, bundle)
+	if err != nil {
+		return StatusFailed, err
+	}
 
 	live := report.NewLive(r.Stderr)
 	findings := report.NewFindings(live.Announce)
-	status, ran, err := r.supervise(ctx, policies, findings)
+	status, ran, err := r.supervise(ctx, followed, findings, drain)
+	drain()
 
 	r.telemetry.passGaps()
 	reporting := time.Now()
 	result := report.New(r.ledger, findings.All())
+	r.reportUndelivered(&result)
 	if err != nil && !ran {
 		result.Coverage.State = coverage.Worst(result.Coverage.State, coverage.Unknown)
 	}
@@ -110,13 +126,14 @@ func (r run) run(ctx context.Context) (int, error) {
 	if skipped := live.Close(); skipped > 0 {
 		r.say("%s findings came too fast to be shown", strconv.Itoa(skipped))
 	}
+	r.tellScreened(followed)
 	if ran || len(result.Coverage.Gaps) > 0 {
 		result.WriteSummary(r.Stderr)
 	}
 	return status, err
 }
 
-func (r run) loadPolicies() (policy.Set, bool) {
+func (r run) loadPolicies() (policyfile.Bundle, bool) {
 	began := time.Now()
 	bundle := policyfile.Load(r.Policies, r.Stdin)
 	for _, p := range bundle.Policies {
@@ -131,9 +148,9 @@ func (r run) loadPolicies() (policy.Set, bool) {
 	}
 	if len(bundle.Errors) == 0 && len(r.Policies) > 0 && len(bundle.Policies) == 0 {
 		r.say("no RuntimePolicy in %s", text.Words(r.Policies))
-		return nil, false
+		return bundle, false
 	}
-	return bundle.Policies, len(bundle.Errors) == 0
+	return bundle, len(bundle.Errors) == 0
 }
 
 func (r run) createReport() (*os.File, error) {
@@ -148,7 +165,7 @@ func (r run) createReport() (*os.File, error) {
 }
 
 // supervise covers the command from before its start until all of its processes are gone.
-func (r run) supervise(ctx context.Context, policies policy.Set, findings *report.Findings) (status int, ran bool, err error) {
+func (r run) supervise(ctx context.Context, followed []*feed.Policy, findings *report.Findings, drain func()) (status int, ran bool, err error) {
 	stopMetrics, err := r.serveMetrics(ctx)
 	if err != nil {
 		return StatusFailed, false, err
@@ -160,10 +177,11 @@ func (r run) supervise(ctx context.Context, policies policy.Set, findings *repor
 		return StatusFailed, false, err
 	}
 	defer signals.Close()
+	defer drain() // while a signal still cannot end this process
 
 	box, err := sandbox.Open(ctx, sandbox.Options{
-		Ledger: r.ledger, Policies: policies, Argv: r.Argv, FileBackends: r.FileBackends, Deliver: findings.Add,
-		Telemetry: r.telemetry.Provider,
+		Ledger: r.ledger, Followed: followed, Screen: r.screen, Argv: r.Argv, FileBackends: r.FileBackends,
+		Deliver: r.withSinks(findings.Add), Telemetry: r.telemetry.Provider,
 	})
 	if err != nil {
 		return StatusFailed, false, err

@@ -10,8 +10,10 @@ import (
 	"time"
 
 	"github.com/sightline-runtime/sightline/coverage"
+	"github.com/sightline-runtime/sightline/internal/bus"
 	"github.com/sightline-runtime/sightline/internal/sandbox"
 	"github.com/sightline-runtime/sightline/internal/serve"
+	"github.com/sightline-runtime/sightline/internal/sink"
 	"github.com/sightline-runtime/sightline/internal/text"
 	"github.com/sightline-runtime/sightline/telemetry"
 )
@@ -29,6 +31,8 @@ type instruments struct {
 	host   string
 	// box is nil until the engine exists.
 	box atomic.Pointer[sandbox.Sandbox]
+	// bus is nil unless there are sinks.
+	bus atomic.Pointer[bus.Bus]
 }
 
 // startTelemetry returns, besides, the function that sends what is left. A receiver's trouble is
@@ -41,6 +45,8 @@ func (r run) startTelemetry(ctx context.Context) (_ *instruments, flush func(), 
 	in := &instruments{ledger: r.ledger, host: host}
 	in.Provider, err = telemetry.New(ctx, telemetry.Options{
 		Component: telemetry.Run, Version: r.Version, Scrape: r.MetricsAddr != "", Ledger: r.ledger, Node: host,
+		Exceptions: r.screen.Hits,
+		Sinks:      func() []telemetry.Sink { return sink.Metrics(in.bus.Load()) },
 		Maps: func() []telemetry.Map {
 			if box := in.box.Load(); box != nil {
 				return box.Engine.Fill()

@@ -27,13 +27,16 @@ func Exact(s string) string {
 	return strconv.Quote(s)
 }
 
-// Shown is Safe for text that has been through Exact.
-func Shown(s string) string {
+// Original undoes Exact.
+func Original(s string) string {
 	if unquoted, err := strconv.Unquote(s); err == nil && s[0] == '"' && !utf8.ValidString(unquoted) {
-		s = unquoted
+		return unquoted
 	}
-	return Safe(s)
+	return s
 }
+
+// Shown is Safe for text that has been through Exact.
+func Shown(s string) string { return Safe(Original(s)) }
 
 // Words renders a command line on one line, quoting each word whose bounds would be unclear.
 func Words(words []string) string {
