@@ -68,6 +68,8 @@ type Controller struct {
 	telemetry *telemetry.Provider
 	// judged is what the metrics say of the cluster. It too is nil unless this replica leads.
 	judged atomic.Pointer[telemetry.Cluster]
+	// projection is the leader's to use.
+	projection projection
 }
 
 // New makes no request, so it works while the API server is away.

@@ -40,7 +40,6 @@ type leader struct {
 	// worked is when the last pass began that had no write fail, and complete the last that held none
 	// back either. Beat is the time that the controller's Lease gives.
 	worked, complete, beat time.Time
-	projection             projection
 }
 
 // lead judges until the context ends.
@@ -51,7 +50,6 @@ func (c *Controller) lead(ctx context.Context, inv *inventory) {
 	l := &leader{
 		Controller: c, inventory: inv, events: newAnnouncer(c.client, c.Identity, c.Logger),
 		verdicts: map[string]*judge.NodeVerdict{}, written: map[types.UID]time.Time{}, unacknowledged: map[string]bool{},
-		projection: projection{listed: map[string]time.Time{}},
 	}
 	var announcing sync.WaitGroup
 	defer announcing.Wait()
@@ -91,7 +89,7 @@ func (l *leader) pass(ctx context.Context) error {
 	if err := errors.Join(statusErr, l.history.Flush(ctx)); err != nil {
 		return err
 	}
-	if l.worked = now; current {
+	if l.worked, l.projection.passed = now, now; current {
 		l.complete = now
 		if err := l.renew(ctx); err != nil {
 			return err

@@ -54,6 +54,7 @@ func (c *Controller) startTelemetry(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	c.projection.listed = map[string]time.Time{}
 	c.Logger = c.telemetry.Logger(c.Logger)
 	c.Config.Wrap(c.telemetry.CountWrites)
 	if err := c.telemetry.Trouble(); err != nil {
@@ -62,9 +63,11 @@ func (c *Controller) startTelemetry(ctx context.Context) (err error) {
 	return nil
 }
 
-// projection is what a leader remembers for the sake of its metrics.
+// projection is what a replica remembers for the sake of its metrics. It outlasts a term, as the series do.
 type projection struct {
 	made time.Time
+	// passed is when the last pass without a failure began.
+	passed time.Time
 	// listed holds when each node last had a verdict.
 	listed map[string]time.Time
 }
@@ -82,7 +85,7 @@ func (l *leader) project(policies []knownPolicy, now time.Time) {
 	}
 	p.made = now
 
-	cluster := telemetry.Cluster{LastPass: l.worked, Seconds: l.history.Seconds()}
+	cluster := telemetry.Cluster{LastPass: p.passed, Seconds: l.history.Seconds()}
 	for _, v := range l.fleet.Nodes {
 		if v.Name != "" {
 			cluster.Nodes, p.listed[v.Name] = append(cluster.Nodes, projectNode(v)), now

@@ -72,7 +72,11 @@ func newBook(limits Limits, cluster v1alpha1.ClusterCoverage, unwatched, now tim
 		limits: limits, opened: at(now), unwatched: at(unwatched), cluster: cluster, clusterDirty: true,
 		incidents: map[string]*incident{}, periods: map[period][]*incident{}, discarded: map[string]bool{},
 		nodes: map[string]*page{}, waiting: map[string]*page{}, namespaces: map[string]*namespace{}, news: map[string][]*piece{},
-		meter: meter{counted: at(now), nodes: map[string]*exposures{}, spaces: map[string]*counts{}},
+		meter: meter{
+			// The last controller left its final minute uncounted.
+			counted: min(max(at(unwatched).add(-Lag), from(&cluster.Status.HistoryStart)), at(now)),
+			nodes:   map[string]*exposures{}, spaces: map[string]*counts{},
+		},
 	}
 }
 

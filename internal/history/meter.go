@@ -99,10 +99,14 @@ func (b *Book) ranUnseen(pod *judge.PodVerdict, now instant) (ran span, ok bool)
 	return ran, ok
 }
 
-// count brings the seconds up to [Lag] before now.
+// count brings the seconds up to [Lag] before now. It catches up on the time before the book was opened
+// only once that has passed, by when the counts have been seen at zero and so show as an increase.
 func (b *Book) count(now instant) {
 	s := &b.meter
-	window := span{s.counted, max(s.counted, now.add(-Lag))}
+	window := span{s.counted, s.counted}
+	if until := now.add(-Lag); until >= b.opened {
+		window.end = max(until, s.counted)
+	}
 	s.counted = window.end
 	everywhere := b.piecesIn("", window)
 	for name, node := range s.nodes {
@@ -182,7 +186,7 @@ func (e *exposure) lost(behavior coverage.Behavior, during span, pieces []*piece
 	return total
 }
 
-// Seconds returns the pod-seconds since the book was opened, up to [Lag] before the last pass.
+// Seconds returns the pod-seconds since the last controller stopped counting, up to [Lag] before the last pass.
 func (b *Book) Seconds() (all []telemetry.Seconds) {
 	for name, c := range b.meter.spaces {
 		for behavior, expected := range c.expected {

@@ -64,6 +64,19 @@ func TestSecondsRunAMinuteBehind(t *testing.T) {
 	}
 }
 
+func TestTimeWithNoControllerStaysInTheDenominator(t *testing.T) {
+	first := emptyBook()
+	b := newBook(first.limits, first.cluster, second(100), second(130))
+	b.RecordDowntime(second(100), second(130), "no controller was running")
+	b.Record(&judge.NodeVerdict{Name: "a", Pods: []*judge.PodVerdict{runningPod("web", 0, coverage.Open)}}, second(130))
+	if b.Settle(second(185)); b.counted() != "open 0/0" {
+		t.Errorf("at first: %q", b.counted())
+	}
+	if b.Settle(second(200)); b.counted() != "open 70/100" { // from second 40, where the first had got to
+		t.Errorf("then: %q", b.counted())
+	}
+}
+
 func TestPodThatEndedUnseenIsCountedOnce(t *testing.T) {
 	b, pod := emptyBook(), runningPod("job", 10, coverage.Exec)
 	pod.Phase = corev1.PodSucceeded
