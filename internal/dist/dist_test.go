@@ -5,6 +5,8 @@ import (
 	"archive/zip"
 	"bytes"
 	"compress/gzip"
+	"crypto/x509"
+	"encoding/pem"
 	"errors"
 	"io"
 	"os"
@@ -137,6 +139,7 @@ func checkImages(t *testing.T, images map[string]v1.Image, platforms ...string) 
 	for _, p := range platforms {
 		want := map[string]file{
 			"LICENSE":                            licence(),
+			"etc/ssl/certs/ca-certificates.crt":  {0o644, string(roots())},
 			"usr/local/bin/sightline":            {0o755, p + "/sightline"},
 			"usr/local/bin/sightline-controller": {0o755, p + "/sightline-controller"},
 		}
@@ -147,6 +150,18 @@ func checkImages(t *testing.T, images map[string]v1.Image, platforms ...string) 
 		if config.OS+"_"+config.Architecture != p || config.Config.User != "65532:65532" {
 			t.Errorf("%s has the configuration %+v", p, config)
 		}
+	}
+}
+
+func TestTheRootsCanBeRead(t *testing.T) {
+	count := 0
+	for block, rest := pem.Decode(roots()); block != nil; block, rest = pem.Decode(rest) {
+		if count++; !must(x509.ParseCertificate(block.Bytes)).IsCA {
+			t.Errorf("certificate %d is no authority's", count)
+		}
+	}
+	if count < 50 {
+		t.Errorf("there are only %d", count)
 	}
 }
 

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"io"
@@ -11,6 +12,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 	"github.com/google/go-containerregistry/pkg/v1/types"
+	"golang.org/x/crypto/x509roots/fallback/bundle"
 )
 
 // writeImage writes an OCI archive of one image, or of an index if there are several platforms.
@@ -34,13 +36,28 @@ func (p packer) writeImage(w io.Writer, version string, platforms []platform) er
 	return archive.write(w)
 }
 
-// buildImage has no base: the programs are static, and need no file but the account's token.
+// roots returns Mozilla's root certificates, by which the programs verify receivers and what policies
+// fetch. A file cannot say that a root is trusted only in part, so such a one is left out.
+func roots() (content []byte) {
+	for root := range bundle.Roots() {
+		if root.Constraint == nil {
+			content = append(content, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: root.Certificate})...)
+		}
+	}
+	return content
+}
+
+// buildImage has no base: the programs are static, and need no file but the roots and the account's token.
 func (p packer) buildImage(version string, target platform) (v1.Image, error) {
 	if target.os != "linux" {
 		return nil, errors.New("the agent runs only on Linux")
 	}
 	const folder = "usr/local/bin/"
-	entries := []entry{{"usr/", programMode, nil}, {"usr/local/", programMode, nil}, {folder, programMode, nil}}
+	entries := []entry{
+		{"etc/", programMode, nil}, {"etc/ssl/", programMode, nil}, {"etc/ssl/certs/", programMode, nil},
+		{"etc/ssl/certs/ca-certificates.crt", dataMode, roots()},
+		{"usr/", programMode, nil}, {"usr/local/", programMode, nil}, {folder, programMode, nil},
+	}
 	for _, name := range []string{"sightline", "sightline-controller"} {
 		program, err := readEntry(folder+name, programMode, p.bin, target.String(), name)
 		if err != nil {
