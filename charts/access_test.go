@@ -37,13 +37,14 @@ func neverAllowed() []string {
 	}
 }
 
-// wantAccess asks the authorizer about requests of the form "VERB RESOURCE[.GROUP][/SUBRESOURCE] [NAMESPACE]".
+// wantAccess asks the authorizer about requests of the form "VERB RESOURCE[.GROUP][/SUBRESOURCE] [NAMESPACE[/NAME]]".
 func (c cluster) wantAccess(t *testing.T, user string, allowed, denied []string) {
 	t.Helper()
 	check := func(request string, want bool) error {
 		var asked authorizationv1.ResourceAttributes
 		asked.Verb, asked.Resource, _ = strings.Cut(request, " ")
 		asked.Resource, asked.Namespace, _ = strings.Cut(asked.Resource, " ")
+		asked.Namespace, asked.Name, _ = strings.Cut(asked.Namespace, "/")
 		asked.Resource, asked.Subresource, _ = strings.Cut(asked.Resource, "/")
 		asked.Resource, asked.Group, _ = strings.Cut(asked.Resource, ".")
 		review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{User: user, ResourceAttributes: &asked}}
@@ -73,7 +74,9 @@ func (c cluster) roles(t *testing.T) {
 		readHistory  = "list coveragegaps.sightline.dev"
 		readLogs     = "get pods/log " + home
 	)
-	c.wantAccess(t, account("sightline-agent"), []string{"watch pods", writeReport, writeLease}, append(neverAllowed(),
+	c.wantAccess(t, account("sightline-agent"), []string{
+		"watch pods", "watch services", "watch endpointslices.discovery.k8s.io", writeReport, writeLease,
+	}, append(neverAllowed(), "create reports.openreports.io default", "get configmaps default/paths",
 		writeStatus, writeHistory, readHistory, readLogs, "list nodes", "create events "+home, "update clustercoverages.sightline.dev",
 		// The admission policy does not judge deletions.
 		"delete nodecoverages.sightline.dev", "deletecollection nodecoverages.sightline.dev",
@@ -184,4 +187,39 @@ func (c cluster) admission(t *testing.T) {
 			t.Errorf("%s: %v", name, err)
 		}
 	}
+}
+
+// The chart does not ship this CRD, and the admission policy reads only names.
+const reportCRD = `
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: reports.openreports.io}
+spec:
+  group: openreports.io
+  scope: Namespaced
+  names: {kind: Report, plural: reports}
+  versions: [{name: v1alpha1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]
+`
+
+// optionalAccess follows the upgrade to the custom values.
+func (c cluster) optionalAccess(t *testing.T) {
+	if err := c.Apply(t.Context(), []byte(reportCRD)); err != nil {
+		t.Fatal(err)
+	}
+	c.wantAccess(t, account("watch-agent"), []string{
+		"get configmaps default/paths", "get deployments.apps default/web", "get storageclasses.storage.k8s.io /fast", "update reports.openreports.io default",
+	}, append(neverAllowed(),
+		"get configmaps default/other", "get configmaps kube-system/paths", "list configmaps default", "patch configmaps default/paths",
+		"get storageclasses.storage.k8s.io /slow", "delete reports.openreports.io default"))
+
+	agent := c.agentOn(t, parse(render(t, custom))["DaemonSet/watch-agent"], "four")
+	openReports := collection{"/apis/openreports.io/v1alpha1/namespaces/default/reports", func(meta metav1.ObjectMeta) metav1.Object {
+		return &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "openreports.io/v1alpha1", Kind: "Report"}, ObjectMeta: meta}
+	}}
+	eventually(t, func() error {
+		create := func(name string) error {
+			return openReports.create(t, agent, metav1.ObjectMeta{Name: name}, metav1.DryRunAll)
+		}
+		return errors.Join(create("sightline-four"), refusal(create("sightline-one"), "named after it"), refusal(create("other-tool"), "named after it"))
+	})
 }

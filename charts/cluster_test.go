@@ -37,6 +37,7 @@ func TestRelease(t *testing.T) {
 		{"roles", c.roles},
 		{"admission", c.admission},
 		{"upgrade", c.upgrade},
+		{"optional access", c.optionalAccess},
 		{"uninstall", func(t *testing.T) { c.uninstall(t, true) }},
 		{"reinstall", c.reinstall},
 		{"failed uninstall", func(t *testing.T) { c.uninstall(t, false) }},

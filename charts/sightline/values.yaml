@@ -47,6 +47,16 @@ agent:
   # cannot see into.
   # @type []string
   sandboxedRuntimes: [gvisor, runsc, kata, firecracker]
+  fetch:
+    # The time over which the nodes spread what a policy fetches. No `evaluationInterval` is shorter.
+    # @type duration
+    spread: 5s
+    # Let `http.get` reach link-local addresses, where clouds serve a node's credentials.
+    allowLinkLocal: false
+    # The objects that `resource.get` may read: `{apiGroup, resource, namespace, names}`, with no
+    # namespace for a kind that has none. Whoever can write a policy can then read them.
+    # @type []readable objects
+    resources: []
   hostPaths:
     # Where the node mounts its cgroups.
     # @type path
@@ -177,6 +187,20 @@ controller:
   # More annotations for the pods.
   # @type map of strings
   podAnnotations: {}
+
+# Where the agents send findings.
+findings:
+  # The cluster's name in a finding. Empty means `telemetry.clusterName`, or else the UID of `kube-system`.
+  cluster: ""
+  # The sinks, as [Findings](findings.md) describes them. The default writes to the standard output.
+  # @type []sink
+  sinks: [{type: json}]
+  # Secrets for the sinks' headers and certificates. Each is mounted at `/etc/sightline/secrets/NAME`.
+  # @type []object name
+  secrets: []
+  # A folder of the node's for sinks that write files. It is mounted at `/var/log/sightline`.
+  # @type path or nothing
+  hostDir: ""
 
 # What the agents and the controller send by OTLP. [Monitoring](monitoring.md) has examples. They can be
 # scraped whatever is set here.

@@ -12,6 +12,13 @@ agent:
   nri: {socket: /run/runtime/plugins.sock}
   backends: [fmod-ret, tracepoint]
   sandboxedRuntimes: [kata]
+  fetch:
+    spread: 1m
+    allowLinkLocal: true
+    resources:
+      - {resource: configmaps, namespace: default, names: [paths, hosts]}
+      - {apiGroup: apps, resource: deployments, namespace: default, names: [web]}
+      - {apiGroup: storage.k8s.io, resource: storageclasses, names: [fast]}
   hostPaths: {cgroup: /sys/fs/cgroup/unified, bpffs: /run/bpf, state: "/mnt/state: it's odd"}
   securityContext: {privileged: true, capabilities: null, seLinuxOptions: {type: super_t}}
   resources: {requests: {cpu: 1, memory: 1Gi}, limits: null}
@@ -44,6 +51,14 @@ controller:
   extraEnv: [{name: GOGC, value: "50"}]
   podLabels: {tier: control}
   podAnnotations: {example.com/owner: security}
+findings:
+  cluster: north
+  secrets: [siem]
+  hostDir: /var/log/findings
+  sinks:
+    - {type: csv, path: /var/log/sightline/findings.csv}
+    - {type: http, name: siem, url: "https://siem.example.com", headersDir: /etc/sightline/secrets/siem, queueSize: 1000000}
+    - {type: reports}
 priorityQuota: {enabled: true}
 uninstall:
   timeout: 1m30s

@@ -22,6 +22,7 @@ type schema struct {
 	Minimum     *int               `json:"minimum,omitempty"`
 	Maximum     int                `json:"maximum,omitempty"`
 	Items       *schema            `json:"items,omitempty"`
+	MinItems    int                `json:"minItems,omitempty"`
 	Required    []string           `json:"required,omitempty"`
 	Others      any                `json:"additionalProperties,omitempty"` // false or a schema
 	Names       *schema            `json:"propertyNames,omitempty"`
@@ -96,21 +97,31 @@ func (d definitions) named(kind string) *schema {
 	text := &schema{Type: "string"}
 	ours := []string{"app.kubernetes.io/name", "app.kubernetes.io/instance", "app.kubernetes.io/component"}
 	return map[string]*schema{
-		"boolean":             {Type: "boolean"},
-		"digest":              {Type: "string", Pattern: `^(sha256:[0-9a-f]{64})?$`},
-		"duration":            {Type: "string", Pattern: `^([0-9]+[hms])*0*[1-9][0-9]*[hms]([0-9]+[hms])*$`},
-		"duration or zero":    {Type: "string", Pattern: `^([0-9]+[hms])+$`},
-		"domain":              {Type: "string", Pattern: `^` + label + `(\.` + label + `)*$`},
-		"headers":             {Type: "object", Others: &schema{Type: "string", Pattern: `^[-.\w]+$`}, Names: &schema{Pattern: `^[-\w]+$`}},
-		"mapping":             {Type: "object"},
-		"number":              {Type: "number", Minimum: new(0)},
-		"object name":         {Type: "string", Pattern: `^(` + label + `(\.` + label + `)*)?$`},
-		"URL":                 {Type: "string", Pattern: `^(https?://[^/@?#$\s]+(/[^?#$\s]*)?)?$`},
-		"integer":             {Type: "integer", Minimum: new(0)},
-		"labels":              {Type: "object", Others: text, Names: &schema{Not: &schema{Enum: ours}}},
-		"map of strings":      {Type: "object", Others: text},
-		"name":                {Type: "string", Pattern: `^[a-z]([-a-z0-9]{0,38}[a-z0-9])?$`},
-		"path":                {Type: "string", Pattern: `^(/[^/]+){2,}$`},
+		"boolean":          {Type: "boolean"},
+		"digest":           {Type: "string", Pattern: `^(sha256:[0-9a-f]{64})?$`},
+		"duration":         {Type: "string", Pattern: `^([0-9]+[hms])*0*[1-9][0-9]*[hms]([0-9]+[hms])*$`},
+		"duration or zero": {Type: "string", Pattern: `^([0-9]+[hms])+$`},
+		"domain":           {Type: "string", Pattern: `^` + label + `(\.` + label + `)*$`},
+		"headers":          {Type: "object", Others: &schema{Type: "string", Pattern: `^[-.\w]+$`}, Names: &schema{Pattern: `^[-\w]+$`}},
+		"mapping":          {Type: "object"},
+		"number":           {Type: "number", Minimum: new(0)},
+		"object name":      {Type: "string", Pattern: `^(` + label + `(\.` + label + `)*)?$`},
+		"URL":              {Type: "string", Pattern: `^(https?://[^/@?#$\s]+(/[^?#$\s]*)?)?$`},
+		"integer":          {Type: "integer", Minimum: new(0)},
+		"labels":           {Type: "object", Others: text, Names: &schema{Not: &schema{Enum: ours}}},
+		"map of strings":   {Type: "object", Others: text},
+		"name":             {Type: "string", Pattern: `^[a-z]([-a-z0-9]{0,38}[a-z0-9])?$`},
+		"path":             {Type: "string", Pattern: `^(/[^/]+){2,}$`},
+		"path or nothing":  {Type: "string", Pattern: `^((/[^/]+){2,})?$`},
+		"readable objects": {Type: "object", Others: false, Required: []string{"resource", "names"}, Properties: map[string]*schema{
+			"apiGroup": {Type: "string", Pattern: `^[-.a-z0-9]*$`}, "resource": {Type: "string", Pattern: `^` + label + `$`},
+			"namespace": {Type: "string", Pattern: `^(` + label + `)?$`},
+			// To RBAC, no names are all names.
+			"names": {Type: "array", MinItems: 1, Items: &schema{Type: "string", Pattern: `^[^*]+$`}},
+		}},
+		"sink": {Type: "object", Required: []string{"type"}, Properties: map[string]*schema{
+			"type": {Type: "string", Enum: []string{"json", "csv", "otlp", "http", "alertmanager", "syslog", "reports"}},
+		}},
 		"port":                {Type: "integer", Minimum: new(1), Maximum: 65535},
 		"count or percentage": {Type: []string{"integer", "string"}, Minimum: new(1), Pattern: `^([1-9][0-9]?|100)%$`},
 		"positive integer":    {Type: "integer", Minimum: new(1)},

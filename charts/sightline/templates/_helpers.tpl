@@ -154,3 +154,17 @@ resources:
   requests: {cpu: 10m, memory: 32Mi}
   limits: {memory: 128Mi}
 {{- end }}
+
+{{/* Takes the root context, and is empty unless a sink writes OpenReports. */}}
+{{- define "sightline.writesReports" -}}
+{{- range .Values.findings.sinks }}{{ if eq .type "reports" }}true{{ end }}{{ end }}
+{{- end }}
+
+{{/* Takes a duration in h, m and s. */}}
+{{- define "sightline.seconds" -}}
+{{- $seconds := 0 }}
+{{- range regexFindAll "[0-9]+[hms]" . -1 }}
+  {{- $seconds = add $seconds (mul (regexFind "[0-9]+" . | atoi) (get (dict "h" 3600 "m" 60 "s" 1) (regexFind "[hms]" .))) }}
+{{- end }}
+{{- $seconds }}
+{{- end }}

@@ -7,11 +7,15 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {{- include "sightline.clusterMetadata" $id | nindent 2 }}
 rules:
-  - {apiGroups: [""], resources: [namespaces, pods], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [namespaces, pods, services], verbs: [list, watch]}
+  - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
   - {apiGroups: [""], resources: [nodes], verbs: [get]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
   - {apiGroups: [sightline.dev], resources: [runtimepolicies], verbs: [list, watch]}
   - {apiGroups: [sightline.dev], resources: [nodecoverages], verbs: [get, create, patch]}
+  {{- if include "sightline.writesReports" . }}
+  - {apiGroups: [openreports.io], resources: [reports], verbs: [get, create, update]}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -28,3 +32,28 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata: {{- include "sightline.metadata" $id | nindent 2 }}
 {{ include "sightline.binding" (append $id "Role") }}
+{{- /* What resource.get may read: a role for each namespace, and one for the objects that have none. */}}
+{{- $rules := dict }}
+{{- range .Values.agent.fetch.resources }}
+  {{- $namespace := .namespace | default "" }}
+  {{- $rule := dict "apiGroups" (list (.apiGroup | default "")) "resources" (list .resource) "resourceNames" .names "verbs" (list "get") }}
+  {{- $_ := set $rules $namespace (append (get $rules $namespace | default list) $rule) }}
+{{- end }}
+{{- range $namespace, $granted := $rules }}
+{{- $kind := ternary "ClusterRole" "Role" (empty $namespace) }}
+{{- $name := include "sightline.name" (list $ "fetch") }}
+{{- $metadata := include "sightline.clusterMetadata" (list $ "fetch") | fromYaml }}
+{{- with $namespace }}{{ $_ := set $metadata "namespace" . }}{{ end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata: {{- toYaml $metadata | nindent 2 }}
+rules: {{- toYaml $granted | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata: {{- toYaml $metadata | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ $name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ include "sightline.name" $id }}, namespace: {{ quote $.Release.Namespace }}}
+{{- end }}

@@ -1,5 +1,15 @@
 {{- $id := list . "agent" }}
 {{- $agent := .Values.agent }}
+{{- $findings := .Values.findings }}
+{{- $sinks := dict "sinks" $findings.sinks }}
+{{- with $findings.cluster | default .Values.telemetry.clusterName }}{{ $_ := set $sinks "cluster" . }}{{ end }}
+{{- $annotations := merge (dict "sightline.dev/config" (toYaml $sinks | sha256sum)) ($agent.podAnnotations | default dict) }}
+apiVersion: v1
+kind: ConfigMap
+metadata: {{- include "sightline.metadata" $id | nindent 2 }}
+data:
+  sinks.yaml: | {{- toYaml $sinks | nindent 4 }}
+---
 apiVersion: apps/v1
 kind: DaemonSet
 metadata: {{- include "sightline.metadata" $id | nindent 2 }}
@@ -14,7 +24,7 @@ spec:
       {{- /* A new agent could not become ready while the old one held the state folder's lock. */}}
       maxSurge: 0
   template:
-    metadata: {{- include "sightline.podMetadata" (append $id $agent) | nindent 6 }}
+    metadata: {{- include "sightline.podMetadata" (append $id (dict "podLabels" $agent.podLabels "podAnnotations" $annotations)) | nindent 6 }}
     spec:
       {{- include "sightline.podSpec" (list . $agent) | nindent 6 }}
       serviceAccountName: {{ include "sightline.name" $id }}
@@ -29,6 +39,12 @@ spec:
             - --cgroup-root=/host/sys/fs/cgroup
             - {{ printf "--nri-socket=%s" (ternary (printf "/var/run/nri/%s" (base $agent.nri.socket)) "" $agent.nri.enabled) | quote }}
             - {{ printf "--sandboxed-runtimes=%s" (join "," $agent.sandboxedRuntimes) | quote }}
+            - --sinks=/etc/sightline/sinks/sinks.yaml
+            - --cluster-domain={{ .Values.clusterDomain }}
+            - --fetch-spread={{ $agent.fetch.spread }}
+            {{- if $agent.fetch.allowLinkLocal }}
+            - --allow-link-local
+            {{- end }}
             - --log-level={{ $agent.logLevel }}
             {{- range $agent.backends }}
             - {{ printf "--backend=%s" . | quote }}
@@ -56,6 +72,13 @@ spec:
             {{- if $agent.nri.enabled }}
             - {name: nri, mountPath: /var/run/nri, readOnly: true}
             {{- end }}
+            - {name: sinks, mountPath: /etc/sightline/sinks, readOnly: true}
+            {{- range $i, $name := $findings.secrets }}
+            - {name: secret-{{ $i }}, mountPath: /etc/sightline/secrets/{{ $name }}, readOnly: true}
+            {{- end }}
+            {{- if $findings.hostDir }}
+            - {name: findings, mountPath: /var/log/sightline}
+            {{- end }}
             {{- with include "sightline.otlpMounts" $id }}{{ . | nindent 12 }}{{ end }}
       volumes:
         {{- include "sightline.stateVolumes" . | nindent 8 }}
@@ -65,5 +88,15 @@ spec:
         {{- /* The folder, since the runtime makes a new socket each time that it starts. */}}
         - name: nri
           hostPath: {path: {{ dir $agent.nri.socket | quote }}, type: DirectoryOrCreate}
+        {{- end }}
+        - name: sinks
+          configMap: {name: {{ include "sightline.name" $id }}}
+        {{- range $i, $name := $findings.secrets }}
+        - name: secret-{{ $i }}
+          secret: {secretName: {{ quote $name }}}
+        {{- end }}
+        {{- with $findings.hostDir }}
+        - name: findings
+          hostPath: {path: {{ quote . }}, type: DirectoryOrCreate}
         {{- end }}
         {{- with include "sightline.otlpVolumes" $id }}{{ . | nindent 8 }}{{ end }}

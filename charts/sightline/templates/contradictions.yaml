@@ -60,17 +60,49 @@
 
 {{- if .Values.prometheusRule.enabled }}
   {{- $alerts := .Values.alerts }}
-  {{- $freshness := 0 }}
-  {{- range regexFindAll "[0-9]+[hms]" $alerts.freshness -1 }}
-    {{- $freshness = add $freshness (mul (regexFind "[0-9]+" . | atoi) (get (dict "h" 3600 "m" 60 "s" 1) (regexFind "[hms]" .))) }}
-  {{- end }}
+  {{- $freshness := include "sightline.seconds" $alerts.freshness | int }}
   {{- $scrape := ternary .Values.podMonitor.intervalSeconds 0 .Values.podMonitor.enabled }}
   {{- $export := ternary $telemetry.intervalSeconds 0 (eq (include "sightline.scrapeTarget" .) "collector") }}
   {{- $least := max 25 (mul 3 $scrape) (mul 3 $export) }}
   {{- if lt $freshness $least }}
     {{- fail (printf "alerts.freshness must be at least %ds, for three scrapes, three exports and two passes of the controller: living processes would count as dead" $least) }}
   {{- end }}
+  {{- if gt (mul 3 (include "sightline.seconds" $alerts.interval)) $freshness }}
+    {{- fail "alerts.freshness must be at least three times alerts.interval, or a rule could not compare its evaluations" }}
+  {{- end }}
+  {{- range list "attachFailures" "eventsDropped" "exportFailing" }}
+    {{- if lt (include "sightline.seconds" (get $alerts .).window | int) (mul 2 (max $scrape $export)) }}
+      {{- fail (printf "alerts.%s.window must hold two scrapes and two exports, or no increase would ever be seen" .) }}
+    {{- end }}
+  {{- end }}
   {{- if ge (float64 $alerts.objective) 1.0 }}
     {{- fail "alerts.objective is a share below 1, such as 0.995" }}
+  {{- end }}
+{{- end }}
+
+{{- $findings := .Values.findings }}
+{{- if not $findings.sinks }}
+  {{- fail "findings.sinks is empty, so findings would go nowhere" }}
+{{- end }}
+{{- $ownLogs := false }}
+{{- range concat ($telemetry.extraEnv | default list) (.Values.agent.extraEnv | default list) }}
+  {{- $ownLogs = or $ownLogs (regexMatch "^OTEL_EXPORTER_OTLP_(LOGS_)?ENDPOINT$" .name) }}
+{{- end }}
+{{- range $i, $sink := $findings.sinks }}
+  {{- $name := printf "findings.sinks[%d]" $i }}
+  {{- if and (eq .type "otlp") (not $ownLogs) (not (and $otlp.endpoint (has "logs" $otlp.signals))) }}
+    {{- fail (printf "%s needs telemetry.otlp.endpoint, with logs among telemetry.otlp.signals" $name) }}
+  {{- end }}
+  {{- with .path }}
+    {{- if not (and $findings.hostDir (hasPrefix "/var/log/sightline/" (clean .))) }}
+      {{- fail (printf "%s.path must be in /var/log/sightline, with findings.hostDir set: the agent's own files are read-only" $name) }}
+    {{- end }}
+  {{- end }}
+  {{- range concat (list .headersDir) (values (.tls | default dict)) }}
+    {{- with regexFind "^/etc/sightline/secrets/[^/]+" (toString .) }}
+      {{- if not (has (base .) ($findings.secrets | default list)) }}
+        {{- fail (printf "%s reads the Secret %s, which is not in findings.secrets" $name (base .)) }}
+      {{- end }}
+    {{- end }}
   {{- end }}
 {{- end }}
