@@ -83,15 +83,11 @@ func firing(names ...string) string {
 }
 
 func reasonIn(reasons ...coverage.Reason) string {
-	return `{reason=~"` + joinReasons(reasons, "|") + `"}`
-}
-
-func joinReasons(reasons []coverage.Reason, separator string) string {
 	var names []string
 	for _, r := range reasons {
 		names = append(names, string(r))
 	}
-	return strings.Join(names, separator)
+	return `{reason=~"` + strings.Join(names, "|") + `"}`
 }
 
 func attachReasons() []coverage.Reason {
@@ -179,19 +175,29 @@ or (max by (cluster, sightline_component, k8s_node_name, sink) (
 
 // silenceAlerts repeat the controller's verdict on a node, which a dead agent could not give.
 func silenceAlerts() []alert {
-	silent := func(name string, reason coverage.Reason, wait, summary string) alert {
-		verdict := `node_reason:sightline_node_silent:current{reason="` + string(reason) + `"} == 1`
+	const verdicts = "node_reason:sightline_node_silent:current"
+	// An agent that is evicted or killed over and over has no one reason for long enough.
+	const looping = `
+  or (
+    max by (cluster, k8s_node_name) (` + verdicts + `) == 1
+    and min_over_time(node:sightline_node_gone:bool[10m]) == 1
+    and sum by (cluster, k8s_node_name) (changes(` + verdicts + `[10m])) >= 4
+  )`
+	silent := func(name string, reason coverage.Reason, wait, summary, otherwise string) alert {
 		return alert{
 			name: name, severity: critical, settings: []setting{{"for", wait}}, summary: summary,
 			description: node + " has not reported " + whenOr("since", "to this controller") + ", so its coverage is Unknown. " + reason.Remedy(),
-			expr: "max by (cluster, k8s_node_name) (\n  node:sightline_node_last_report:current or node:sightline_node_gone:bool * 0\n)\n" +
-				"and on (cluster, k8s_node_name) " + verdict,
+			expr: `max by (cluster, k8s_node_name) (
+  node:sightline_node_last_report:current or node:sightline_node_gone:bool * 0
+)
+and on (cluster, k8s_node_name) (
+  ` + verdicts + `{reason="` + string(reason) + `"} == 1` + otherwise + "\n)",
 		}
 	}
 	return []alert{
-		silent(reportStale, coverage.ReportStale, "3m", "An agent has stopped reporting"),
-		silent(agentDown, coverage.AgentDown, "3m", "An agent has exited and is not back"),
-		silent(agentMissing, coverage.AgentMissing, "5m", "A node that needs an agent has none"),
+		silent(reportStale, coverage.ReportStale, "3m", "An agent has stopped reporting", ""),
+		silent(agentDown, coverage.AgentDown, "3m", "An agent has exited and is not back", looping),
+		silent(agentMissing, coverage.AgentMissing, "5m", "A node that needs an agent has none", ""),
 	}
 }
 

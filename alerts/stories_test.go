@@ -79,8 +79,14 @@ func faultStories() []story {
 	}, {
 		"an agent whose last words are that its sources are down", 15,
 		func(m *moment, n *nodeCondition) {
-			n.sourceDown, n.noAgent = m.during(3, 3.5), m.during(3.5, 10)
+			n.sourceDown, n.noAgent = m.during(3, 4.5), m.during(4.5, 10)
 			n.silent = only(n.noAgent, coverage.AgentDown)
+		}, []string{agentDown + "/node0"},
+	}, {
+		"an agent that is evicted whenever it starts", 26,
+		func(m *moment, n *nodeCondition) {
+			n.noAgent = m.during(3, 20)
+			n.silent = only(n.noAgent, []coverage.Reason{coverage.AgentDown, coverage.AgentMissing}[m.at/time.Minute%2])
 		}, []string{agentDown + "/node0"},
 	}, {
 		"an agent that is cut off from the API server", 20,
@@ -88,7 +94,7 @@ func faultStories() []story {
 			n.gap, n.silent = only(m.during(3, 14), coverage.DiscoveryLost), only(m.during(4, 14), coverage.ReportStale)
 		}, []string{reportStale + "/node0"},
 	}, {
-		"a runtime that is out of reach", 20,
+		"an agent that can report, but not watch", 20,
 		func(m *moment, n *nodeCondition) { n.gap = only(m.during(3, 14), coverage.DiscoveryLost) },
 		[]string{gapOpen + "/node0"},
 	}, {
@@ -99,8 +105,8 @@ func faultStories() []story {
 			}
 		}, []string{agentMissing + "/node0", agentMissing + "/node1"},
 	}, {
-		"the controller stops", 25,
-		func(m *moment, _ *nodeCondition) { m.noLeader, m.leader = m.during(3, 13), int(one(m.after(13))) },
+		"the controller stops for less time than a collector remembers it", 18,
+		func(m *moment, _ *nodeCondition) { m.noLeader, m.leader = m.during(3, 7.5), int(one(m.after(7.5))) },
 		[]string{controllerAbsent},
 	}, {
 		"the API server is away", 25,

@@ -330,7 +330,9 @@ groups:
           max by (cluster, k8s_node_name) (
             node:sightline_node_last_report:current or node:sightline_node_gone:bool * 0
           )
-          and on (cluster, k8s_node_name) node_reason:sightline_node_silent:current{reason="ReportStale"} == 1
+          and on (cluster, k8s_node_name) (
+            node_reason:sightline_node_silent:current{reason="ReportStale"} == 1
+          )
         for: {{ .reportStale.for }}
         keep_firing_for: {{ .keepFiringFor }}
         annotations:
@@ -347,7 +349,14 @@ groups:
           max by (cluster, k8s_node_name) (
             node:sightline_node_last_report:current or node:sightline_node_gone:bool * 0
           )
-          and on (cluster, k8s_node_name) node_reason:sightline_node_silent:current{reason="AgentDown"} == 1
+          and on (cluster, k8s_node_name) (
+            node_reason:sightline_node_silent:current{reason="AgentDown"} == 1
+            or (
+              max by (cluster, k8s_node_name) (node_reason:sightline_node_silent:current) == 1
+              and min_over_time(node:sightline_node_gone:bool[10m]) == 1
+              and sum by (cluster, k8s_node_name) (changes(node_reason:sightline_node_silent:current[10m])) >= 4
+            )
+          )
         for: {{ .agentDown.for }}
         keep_firing_for: {{ .keepFiringFor }}
         annotations:
@@ -364,7 +373,9 @@ groups:
           max by (cluster, k8s_node_name) (
             node:sightline_node_last_report:current or node:sightline_node_gone:bool * 0
           )
-          and on (cluster, k8s_node_name) node_reason:sightline_node_silent:current{reason="AgentMissing"} == 1
+          and on (cluster, k8s_node_name) (
+            node_reason:sightline_node_silent:current{reason="AgentMissing"} == 1
+          )
         for: {{ .agentMissing.for }}
         keep_firing_for: {{ .keepFiringFor }}
         annotations:
