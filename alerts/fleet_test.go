@@ -15,6 +15,7 @@ const (
 	tick            = 30 * time.Second // between scrapes, and between evaluations
 	collectorMemory = 5 * time.Minute  // for how long a collector serves a series that no longer comes
 	coverageLag     = time.Minute
+	pods            = 10
 )
 
 // moment is the condition of a cluster of two nodes at one scrape. The zero value is healthy.
@@ -71,6 +72,9 @@ type fleet struct {
 	past       []moment
 	totals     map[sample]float64
 	lastReport [2]float64
+	leader     string
+	elected    time.Duration
+	counted    int // how many past moments are in the coverage counters
 	exported   map[sample]float64
 }
 
@@ -144,9 +148,17 @@ func (f *fleet) controller(id string, m moment, now float64) {
 		}
 	}
 	const labels = `workload_namespace="shop",behavior="network"`
-	settled := f.past[max(0, len(f.past)-1-int(coverageLag/tick))]
-	f.add(id, "coverage_expected_seconds_total", 10*tick.Seconds(), labels)
-	f.add(id, "coverage_covered_seconds_total", 10*tick.Seconds()*(1-settled.uncovered()), labels)
+	if id != f.leader {
+		f.leader, f.elected = id, m.at
+	}
+	// Once it has led for as long as the lag, a leader counts in one step all that no other has.
+	var expected, covered float64
+	for ; m.at >= f.elected+coverageLag && f.past[f.counted].at < m.at-coverageLag; f.counted++ {
+		expected += pods * tick.Seconds()
+		covered += pods * tick.Seconds() * (1 - f.past[f.counted].uncovered())
+	}
+	f.add(id, "coverage_expected_seconds_total", expected, labels)
+	f.add(id, "coverage_covered_seconds_total", covered, labels)
 }
 
 // route is a way for exports to reach Prometheus.

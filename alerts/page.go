@@ -61,8 +61,9 @@ cluster, even if it is silenced. That ends once it has fired for a day.
 The coverage ratio is the covered share of the time for which selected pods should have been covered.
 The controller counts both from its own inventory, so a dead agent lowers it. ~SightlineBudgetBurn~ fires
 when a long window and a short one both lose more than a factor times what the objective allows. At the
-defaults, that is 7.2% of an hour or 3% of six hours. Time without data counts as no loss there, and has
-alerts of its own.
+defaults, that is 7.2% of an hour or 3% of six hours. Time with no controller is lost time, which the next
+one counts a minute after it starts. Time for which Prometheus has no data counts as no loss there, and
+has an alert of its own.
 
 ## Whose word counts
 

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -109,6 +110,10 @@ func faultStories() []story {
 		func(m *moment, _ *nodeCondition) { m.noLeader, m.leader = m.during(3, 7.5), int(one(m.after(7.5))) },
 		[]string{controllerAbsent},
 	}, {
+		"the controller is away for long, and its successor charges that to the budget", 60,
+		func(m *moment, _ *nodeCondition) { m.noLeader, m.leader = m.during(3, 20), int(one(m.after(20))) },
+		[]string{controllerAbsent},
+	}, {
 		"the API server is away", 25,
 		func(m *moment, _ *nodeCondition) {
 			m.noPass = m.during(3, 13)
@@ -159,6 +164,9 @@ func quietStories() []story {
 			restart(m, &m.nodes[1], 5)
 			changeLeader(m, 3)
 		}, nil,
+	}, {
+		"a controller is away for a little less than would page", 20,
+		func(m *moment, _ *nodeCondition) { m.noLeader, m.leader = m.during(3, 5.5), int(one(m.after(5.5))) }, nil,
 	}, {
 		"a collector remembers the old leader's verdict", 15,
 		func(m *moment, n *nodeCondition) {
@@ -235,13 +243,13 @@ func TestStories(t *testing.T) {
 
 func TestOverlapsAreCountedOnce(t *testing.T) {
 	t.Parallel()
-	const length = 6 * time.Minute // the collector still serves the old leader and the old agent
+	const length = 8 * time.Minute // the collector still serves the old leader and the old agent
 	var series []inputSeries
 	for _, r := range routes() {
 		series = append(series, r.scrape(func(m *moment) {
 			m.lost = 0.25
-			restart(m, &m.nodes[0], 1)
-			changeLeader(m, 3)
+			restart(m, &m.nodes[0], 3.5)
+			changeLeader(m, 4)
 		}, length)...)
 	}
 	each := func(value float64) (samples []expectedSample) {
@@ -251,10 +259,12 @@ func TestOverlapsAreCountedOnce(t *testing.T) {
 		return samples
 	}
 	expect(t, series, length, map[string][]expectedSample{
-		"round(max_over_time(cluster:sightline_coverage_expected:rate[1h]), 0.5)": each(10),
-		"round(cluster:sightline_coverage_lost:rate, 0.5)":                        each(2.5),
-		"count by (cluster) (node_instance:sightline_agent:heartbeat)":            each(2),
-		"count by (cluster) (cluster_instance:sightline_leader:last_pass)":        each(1),
+		"round(cluster:sightline_coverage_expected:rate, 0.5)": each(pods),
+		// Seven minutes of each pod, less half of a rate's window.
+		"abs(sum_over_time(cluster:sightline_coverage_expected:rate[1h]) * 30 - 3750) < bool 400": each(1),
+		"round(cluster:sightline_coverage_lost:rate, 0.5)":                                        each(2.5),
+		"count by (cluster) (node_instance:sightline_agent:heartbeat)":                            each(2),
+		"count by (cluster) (cluster_instance:sightline_leader:last_pass)":                        each(1),
 	})
 }
 
@@ -266,9 +276,9 @@ type expectedSample struct {
 // labelSet leaves out the pairs whose value is empty.
 func labelSet(pairs ...string) string {
 	var labels []string
-	for i := 0; i < len(pairs); i += 2 {
-		if pairs[i+1] != "" {
-			labels = append(labels, fmt.Sprintf("%s=%q", pairs[i], pairs[i+1]))
+	for pair := range slices.Chunk(pairs, 2) {
+		if pair[1] != "" {
+			labels = append(labels, fmt.Sprintf("%s=%q", pair[0], pair[1]))
 		}
 	}
 	return "{" + strings.Join(labels, ",") + "}"

@@ -1,7 +1,5 @@
 package main
 
-import "github.com/sightline-runtime/sightline/coverage"
-
 const nodeLegend = "{{cluster}} {{k8s_node_name}}"
 
 func fleetBoard() board {
@@ -50,7 +48,7 @@ func objectiveSection() section {
 		steps: []step{{-1000, red}, {0, orange}, {0.25, green}},
 	}, {
 		kind: tile, title: "On record, 30 days", unit: share, steps: []step{{0, orange}, {0.99, blue}},
-		about:   "The share of the 30 days for which Prometheus has a controller's figures. The rest is " + string(coverage.Unknown) + ", and is not in the budget.",
+		about:   "The share of the 30 days for which Prometheus has a controller's figures. A controller's downtime is charged to the budget afterwards; the rest is not in it.",
 		targets: query1("min(count_over_time(group by (cluster) (" + leaders() + ")[30d:5m])) / (30 * 24 * 12)"),
 	}}, {{
 		kind: graph, title: "Time not covered", about: "The share of expected time that was lost, against what the objective allows.", unit: share,

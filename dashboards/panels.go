@@ -64,16 +64,16 @@ func (p panel) height() uint32 {
 
 // description adds the catalogue's words for each metric that the panel reads.
 func (p panel) description() string {
-	description := p.about
+	paragraphs := []string{p.about}
 	for _, m := range telemetry.Metrics() {
 		for _, t := range p.targets {
 			if strings.Contains(t.expr, m.Prometheus+"{") || strings.Contains(t.expr, m.Prometheus+"_bucket{") {
-				description += "\n\n`" + m.Prometheus + "`: " + m.Help
+				paragraphs = append(paragraphs, "`"+m.Prometheus+"`: "+m.Help)
 				break
 			}
 		}
 	}
-	return description
+	return strings.Join(paragraphs, "\n\n")
 }
 
 // built lets a finished panel be passed where the SDK wants a builder.

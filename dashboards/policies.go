@@ -14,7 +14,7 @@ func policiesBoard() board {
 			kind: tile, title: "Pods selected", about: "A pod counts once for each policy that selects it.",
 			targets: query1(judged("sum(" + pods("selected") + ")")), unit: count, steps: neutral(),
 		}, {
-			kind: tile, title: "Pods not covered", about: "Those of them that are failing, unknown or just starting.",
+			kind: tile, title: "Pods not covered", about: "Those of them that are failing or unknown.",
 			targets: query1(judged("sum(" + uncovered + ")")), unit: count, steps: noneIs(green),
 		}}, {{
 			kind: timeline, title: "Ready", about: "The worst of each policy's Ready condition in each step.",

@@ -48,7 +48,7 @@ func exports(cluster string, scrapes int) (series []map[string]string) {
 }
 
 func seriesOf(m telemetry.Metric, from telemetry.Component) []string {
-	var labels string
+	var pairs []string
 	for _, l := range m.Labels {
 		value := "x"
 		switch {
@@ -57,8 +57,9 @@ func seriesOf(m telemetry.Metric, from telemetry.Component) []string {
 		case l.Name == "k8s_node_name" && from == telemetry.Controller && len(m.From) > 1:
 			continue
 		}
-		labels += fmt.Sprintf("%s=%q, ", l.Name, value)
+		pairs = append(pairs, fmt.Sprintf("%s=%q, ", l.Name, value))
 	}
+	labels := strings.Join(pairs, "")
 	switch {
 	case m.Type == telemetry.Histogram:
 		return []string{m.Prometheus + "_bucket{" + labels + `le="1"}`, m.Prometheus + "_bucket{" + labels + `le="+Inf"}`}
