@@ -8,13 +8,14 @@ import (
 )
 
 // Audit compares every subject's entries with what was stored, and puts back what differs. It
-// returns the subjects whose entries were wrong, and what was wrong with each.
+// returns the subjects whose entries were wrong, and what was wrong with each. It also forgets the
+// names that have expired.
 func (k *Kernel) Audit() (map[*Subject]error, error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 
 	broken, err := k.auditTables()
-	if err != nil {
+	if err = errors.Join(err, k.followClock(), k.forget()); err != nil {
 		return nil, err
 	}
 	damaged := map[*Subject]error{}
@@ -38,44 +39,54 @@ func (k *Kernel) auditTables() (map[*table]error, error) {
 		byID[t.id] = t
 	}
 
-	var strays []error
-	right, wrong := map[*table]int{}, map[*table]int{}
+	counts := entryCounts{map[*table]int{}, map[*table]int{}}
 	err := errors.Join(
-		each(k.maps.Maps["path_rules"], func(key cPathKey, rule cRule) {
-			t, bare := byID[key.Table], key
-			bare.Table = 0
-			if t != nil && t.paths[bare] == rule {
-				right[t]++
-				return
-			}
-			wrong[t]++
-			strays = append(strays, remove(k.maps.Maps["path_rules"], key))
+		auditEntries(k.maps.Maps["path_rules"], counts, func(key cPathKey, rule cRule) (*table, bool) {
+			t := byID[key.Table]
+			key.Table = 0
+			return t, t != nil && t.paths[key] == rule
 		}),
-		each(k.maps.Maps["address_rules"], func(key cAddressKey, rule cRule) {
-			t, bare := byID[key.Table], key
-			bare.Table = 0
-			if t != nil && t.addresses[bare] == rule {
-				right[t]++
-				return
-			}
-			wrong[t]++
-			strays = append(strays, remove(k.maps.Maps["address_rules"], key))
+		auditEntries(k.maps.Maps["address_rules"], counts, func(key cAddressKey, rule cRule) (*table, bool) {
+			t := byID[key.Table]
+			key.Table = 0
+			return t, t != nil && t.addresses[key] == rule
+		}),
+		auditEntries(k.maps.Maps["name_rules"], counts, func(key cNameKey, id uint64) (*table, bool) {
+			t := byID[uint32(key.Table)]
+			key.Table = 0
+			return t, t != nil && t.names[key] == id
 		}),
 	)
-	if err := errors.Join(append(strays, err)...); err != nil {
+	if err != nil {
 		return nil, err
 	}
 
 	broken := map[*table]error{}
 	for _, t := range k.tables {
-		missing := len(t.paths) + len(t.addresses) - right[t]
-		if missing != 0 || wrong[t] != 0 {
-			broken[t] = errors.Join(fmt.Errorf("%d of its rules were removed, changed or added", max(missing, wrong[t])), k.store(t))
+		missing, wrong := t.entries()-counts.right[t], counts.wrong[t]
+		if missing != 0 || wrong != 0 {
+			broken[t] = errors.Join(fmt.Errorf("%d of its rules were removed, changed or added", max(missing, wrong)), k.store(t))
 		} else if !holds(k.maps.Maps["tables"], t.id, t.header) {
 			broken[t] = errors.Join(errors.New("its rule table was changed"), k.store(t))
 		}
 	}
 	return broken, nil
+}
+
+type entryCounts struct{ right, wrong map[*table]int }
+
+// auditEntries counts a map's entries by their table, and removes those that it should not have.
+func auditEntries[K, V comparable](m *ebpf.Map, counts entryCounts, check func(K, V) (*table, bool)) error {
+	var strays []error
+	err := each(m, func(key K, value V) {
+		if t, ok := check(key, value); ok {
+			counts.right[t]++
+		} else {
+			counts.wrong[t]++
+			strays = append(strays, remove(m, key))
+		}
+	})
+	return errors.Join(append(strays, err)...)
 }
 
 func holds[K, V comparable](m *ebpf.Map, key K, want V) bool {

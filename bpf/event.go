@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"strings"
 	"time"
+	"unsafe"
 )
 
 // Stream is a kind of event.
@@ -14,10 +15,12 @@ type Stream uint8
 
 // The streams. An event of StreamArgs describes the process that an exec started.
 const (
-	StreamOpen    = Stream(cStreamSTREAM_OPEN)
-	StreamExec    = Stream(cStreamSTREAM_EXEC)
-	StreamNetwork = Stream(cStreamSTREAM_NETWORK)
-	StreamArgs    = Stream(cStreamSTREAM_ARGS)
+	StreamOpen     = Stream(cStreamSTREAM_OPEN)
+	StreamExec     = Stream(cStreamSTREAM_EXEC)
+	StreamNetwork  = Stream(cStreamSTREAM_NETWORK)
+	StreamProtocol = Stream(cStreamSTREAM_PROTOCOL)
+	StreamDNS      = Stream(cStreamSTREAM_DNS)
+	StreamArgs     = Stream(cStreamSTREAM_ARGS)
 	// Streams is how many there are.
 	Streams = Stream(cStreamSTREAM_COUNT)
 )
@@ -39,8 +42,12 @@ type Event struct {
 	Applet string
 	// Script is set if Path is that of a script as it was given. The kernel has not judged it.
 	Script bool
-	// Peer is the destination of a network operation.
+	// Peer is the destination of a flow or a question.
 	Peer netip.AddrPort
+	// Domain is the name in a question, or one that Peer's address has. A dot or a NUL within one of
+	// its labels reads "?".
+	Domain   string
+	Protocol Protocol
 
 	Process Process
 	// ArgsFollow is set if an event of StreamArgs will describe the process, should the exec go through.
@@ -111,8 +118,8 @@ func decode(sample []byte) (Event, error) {
 		event.Process.Parents = append(event.Process.Parents, Parent{parent.Pid, comm(parent.Comm)})
 	}
 
-	switch {
-	case event.Operation.Stream() == StreamNetwork:
+	switch stream := event.Operation.Stream(); {
+	case stream == StreamNetwork, stream == StreamProtocol, stream == StreamDNS:
 		return withPeer(event)
 	case r.has(cFlagFLAG_APPLET):
 		event.Path, event.Applet, _ = strings.Cut(event.Path, "\x00")
@@ -122,28 +129,46 @@ func decode(sample []byte) (Event, error) {
 	return event, nil
 }
 
+// targetText is where a target's name begins.
+const targetText = int(unsafe.Offsetof(cTarget{}.Name) + unsafe.Offsetof(cTarget{}.Name.Key) + unsafe.Offsetof(cNameKey{}.Text))
+
+// withPeer reads the target that has been taken for a path.
 func withPeer(event Event) (Event, error) {
-	key := event.Operation.key
-	raw := words(key.Identity)
-	switch key.Family {
+	var target cTarget
+	if copy(bytesOf(&target), event.Path) < targetText {
+		return Event{}, fmt.Errorf("target of %d bytes is too short for a peer", len(event.Path))
+	}
+	text := event.Path[targetText:]
+	event.Path = ""
+
+	var raw [16]byte
+	for i, word := range target.Peer.Address {
+		binary.NativeEndian.PutUint32(raw[4*i:], word)
+	}
+	switch target.Peer.Family {
 	case 4:
-		event.Peer = netip.AddrPortFrom(netip.AddrFrom4([4]byte(raw[:4])), key.Port)
+		event.Peer = netip.AddrPortFrom(netip.AddrFrom4([4]byte(raw[:4])), target.Peer.Port)
 	case 6:
-		event.Peer = netip.AddrPortFrom(netip.AddrFrom16(raw), key.Port)
+		event.Peer = netip.AddrPortFrom(netip.AddrFrom16(raw), target.Peer.Port)
 	default:
-		return Event{}, fmt.Errorf("record is of unknown address family %d", key.Family)
+		return Event{}, fmt.Errorf("record is of unknown address family %d", target.Peer.Family)
+	}
+
+	switch {
+	case event.Operation.Stream() != StreamProtocol:
+		event.Domain = backwards(text)
+	case text == "" || Kind(text[0]) < KindUnclassified || Kind(text[0]) > KindHTTP2:
+		return Event{}, fmt.Errorf("record is of unknown protocol %q", text)
+	default:
+		event.Protocol = Protocol{Kind(text[0]), text[1:]}
 	}
 	return event, nil
 }
 
-func words(pair [2]uint64) (raw [16]byte) {
+func comm(pair [2]uint64) string {
+	var raw [16]byte
 	binary.NativeEndian.PutUint64(raw[:8], pair[0])
 	binary.NativeEndian.PutUint64(raw[8:], pair[1])
-	return raw
-}
-
-func comm(pair [2]uint64) string {
-	raw := words(pair)
 	name, _, _ := bytes.Cut(raw[:], []byte{0})
 	return string(name)
 }

@@ -25,8 +25,9 @@ func execSample() []byte {
 	}, "/bin/busy\xffbox\x00sleep", "/bin/sh", "sleep\x00\x001\x00", cParent{Pid: 1, Comm: [2]uint64{'i'}})
 }
 
-func networkSample(family uint8) []byte {
-	return encode(cRecord{Key: cRepeatKey{Identity: [2]uint64{0x070200c0}, Port: 443, Family: family, Stream: uint8(StreamNetwork)}}, "", "", "")
+func peerSample(stream Stream, family uint16, text string) []byte {
+	target := cTarget{Peer: cEndpoint{Port: 443, Family: family, Address: [4]uint32{0x070200c0}}}
+	return encode(cRecord{Key: cRepeatKey{Stream: uint8(stream)}}, string(bytesOf(&target)[:targetText])+text, "", "")
 }
 
 func TestDecode(t *testing.T) {
@@ -42,14 +43,21 @@ func TestDecode(t *testing.T) {
 		!slices.Equal(slices.Collect(event.Violated.All()), []int{1, 255}) || !reflect.DeepEqual(event.Process, process) {
 		t.Errorf("got %+v", event)
 	}
-	if event, err = decode(networkSample(4)); err != nil || event.Peer != netip.MustParseAddrPort("192.0.2.7:443") {
-		t.Errorf("got %v, %v", event.Peer, err)
+	event, err = decode(peerSample(StreamNetwork, 4, "moc.elpmaxe"))
+	if err != nil || event.Peer != netip.MustParseAddrPort("192.0.2.7:443") || event.Domain != "example.com" {
+		t.Errorf("got %+v, %v", event, err)
+	}
+	if event, err = decode(peerSample(StreamProtocol, 6, string(rune(KindTLS))+"h2")); err != nil || event.Protocol != (Protocol{KindTLS, "h2"}) {
+		t.Errorf("got %+v, %v", event, err)
 	}
 }
 
 func TestDecodeRefusesDamage(t *testing.T) {
 	whole := execSample()
-	damaged := [][]byte{append(execSample(), 0), networkSample(5), encode(cRecord{Key: cRepeatKey{Stream: uint8(Streams)}}, "", "", "")}
+	damaged := [][]byte{
+		append(execSample(), 0), peerSample(StreamNetwork, 5, ""), peerSample(StreamProtocol, 4, ""), peerSample(StreamProtocol, 4, "x"),
+		peerSample(Streams, 4, ""), encode(cRecord{Key: cRepeatKey{Stream: uint8(StreamDNS)}}, "short", "", ""),
+	}
 	for n := range whole {
 		damaged = append(damaged, whole[:n])
 	}
@@ -62,17 +70,17 @@ func TestDecodeRefusesDamage(t *testing.T) {
 
 func FuzzDecode(f *testing.F) {
 	f.Add(execSample())
-	f.Add(networkSample(6))
+	f.Add(peerSample(StreamDNS, 6, "moc.a"))
 	f.Fuzz(func(t *testing.T, sample []byte) {
 		event, err := decode(sample)
 		if err != nil {
 			return
 		}
-		text := event.Path + event.Applet + event.Process.Program + strings.Join(event.Process.Args, " ")
+		text := event.Path + event.Applet + event.Domain + event.Protocol.ALPN + event.Process.Program + strings.Join(event.Process.Args, " ")
 		if len(text)+len(event.Process.Parents) > len(sample) {
 			t.Errorf("%d bytes decoded to more than that: %+v", len(sample), event)
 		}
-		if stream := event.Operation.Stream(); stream >= Streams || event.Peer.IsValid() != (stream == StreamNetwork) {
+		if stream := event.Operation.Stream(); stream >= Streams || event.Peer.IsValid() != (stream >= StreamNetwork && stream < StreamArgs) {
 			t.Errorf("stream %d has peer %v", stream, event.Peer)
 		}
 	})

@@ -11,9 +11,9 @@ func (k *Kernel) Fills() []MapFill {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 
-	var paths, addresses int
+	var paths, addresses, names int
 	for _, t := range k.tables {
-		paths, addresses = paths+len(t.paths), addresses+len(t.addresses)
+		paths, addresses, names = paths+len(t.paths), addresses+len(t.addresses), names+len(t.names)
 	}
 	fill := func(name string, entries int) MapFill {
 		return MapFill{name, uint64(entries), uint64(k.maps.Maps[name].MaxEntries())}
@@ -23,5 +23,7 @@ func (k *Kernel) Fills() []MapFill {
 		fill("tables", len(k.tableIDs)+1), // the first stands for no rules
 		fill("path_rules", paths),
 		fill("address_rules", addresses),
+		fill("name_rules", names),
+		fill("lessons", k.lessons),
 	}
 }

@@ -39,13 +39,13 @@ func (s set) openMap(name string) (*ebpf.Map, error) {
 }
 
 // adopt opens the maps of the newest set that say what its programs have seen. Without one, a flow
-// that a peer started, or a process that leaves its cgroup, is known only from its next sighting.
+// that a peer started, a name, or a process that leaves its cgroup is known only from its next sighting.
 func (p *Pins) adopt(spec *ebpf.CollectionSpec) map[string]*ebpf.Map {
 	adopted := map[string]*ebpf.Map{}
 	if p == nil || len(p.earlier) == 0 || p.earlier[len(p.earlier)-1].layout() != layout {
 		return adopted
 	}
-	for _, name := range []string{"flows", "members", "runtimes"} {
+	for _, name := range []string{"flows", "members", "runtimes", "lessons", "questions", "tcp_origins", "udp_origins", "openings", "exchanges"} {
 		m, err := p.earlier[len(p.earlier)-1].openMap(name)
 		if err == nil && spec.Maps[name].Compatible(m) == nil {
 			adopted[name] = m
@@ -132,7 +132,14 @@ func (p *Pins) Legacy(cgroup uint64) (legacy Legacy) {
 			return legacy
 		}
 		files := intact(s.links(), LSM) || intact(s.links(), FmodRet)
-		for stream, hooked := range [...]bool{StreamOpen: files, StreamExec: files, StreamNetwork: intact(s.cgroup(cgroup), Cgroup)} {
+		var network cTable
+		named := lookUp(s.set, "tables", entry.Table[StreamNetwork], &network) && (network.Learns == 0 ||
+			intact(s.cgroup(cgroup), DNS) && tally.Unlearned+tally.Unjudged[StreamDNS]+tally.Unresolved[StreamDNS] == 0)
+		for stream, hooked := range [...]bool{
+			StreamOpen: files, StreamExec: files,
+			StreamNetwork:  named && intact(s.cgroup(cgroup), Cgroup),
+			StreamProtocol: tally.Older == 0 && intact(s.cgroup(cgroup), Protocols),
+		} {
 			legacy.Refused[stream] = hooked && tally.Unjudged[stream] == 0 && tally.Unresolved[stream] == 0
 		}
 		legacy.Escaped = tally.Escapes > 0
@@ -159,7 +166,7 @@ func intact(folder string, hooks Hooks) bool {
 		}
 		defer pinned.Close()
 		info, err := pinned.Info()
-		if err != nil || hooks == Cgroup {
+		if err != nil || hooks.PerCgroup() {
 			return err != nil || isDetached(info)
 		}
 		program, err := ebpf.NewProgramFromID(info.Program)

@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
@@ -24,6 +26,7 @@ type Kernel struct {
 	maps                  *ebpf.Collection
 	barrier, barrierInner *ebpf.Map
 	secret                cSecret
+	names                 bool
 
 	mu         sync.Mutex
 	settings   cSettings
@@ -31,12 +34,18 @@ type Kernel struct {
 	tables     map[digest]*table
 	tableIDs   map[uint32]bool
 	generation uint32
+	// departed holds the cgroups whose names the next audit forgets, and lessons is how many names it kept.
+	departed map[uint64]bool
+	lessons  int
 }
 
 // Options configures a Kernel.
 type Options struct {
-	// Pins, if set, gives the maps whose contents outlive a process: open flows and the marks on tasks.
+	// Pins, if set, gives the maps whose contents outlive a process: open flows, names and the marks on tasks.
 	Pins *Pins
+	// NoNames and NoProtocols promise that the DNS and the Protocols hooks will not be loaded, which
+	// spares their memory. With NoNames, the Cgroup hooks load sooner and know no address by a name.
+	NoNames, NoProtocols bool
 }
 
 // Open creates the maps. It loads no program and needs no kernel BTF.
@@ -50,13 +59,27 @@ func Open(opts Options) (*Kernel, error) {
 		return nil, err
 	}
 	spec.Maps["scratches"].MaxEntries = uint32(2*cpus) + uint32(cLimitSCRATCH_TRIES)
+	if opts.NoNames {
+		spec.Maps["lessons"].MaxEntries, spec.Maps["questions"].MaxEntries, spec.Maps["udp_origins"].MaxEntries = 1, 1, 1
+		spec.Maps["dns_ring"].MaxEntries = uint32(os.Getpagesize())
+	}
+	if opts.NoProtocols {
+		spec.Maps["exchanges"].MaxEntries = 1
+	}
 
 	k := &Kernel{
+		names:    !opts.NoNames,
+		departed: map[uint64]bool{},
 		spec:     spec,
 		subjects: map[uint32]*Subject{},
 		tables:   map[digest]*table{},
 		tableIDs: map[uint32]bool{},
 	}
+	// Flows keep their marks from one process to the next, so each has generations of its own.
+	if err := binary.Read(rand.Reader, binary.NativeEndian, &k.generation); err != nil {
+		return nil, fmt.Errorf("draw a generation: %w", err)
+	}
+	k.generation += opts.Pins.place() - k.generation%maxSets
 	if err := k.createMaps(opts.Pins); err != nil {
 		k.Close()
 		return nil, err
@@ -104,10 +127,29 @@ func (k *Kernel) storeSettings() error {
 	if err := binary.Read(rand.Reader, binary.NativeEndian, &k.settings.Salt); err != nil {
 		return fmt.Errorf("make salt: %w", err)
 	}
+	k.settings.Booted = uint64(booted())
 	if err := k.maps.Maps["settings"].Put(uint32(0), &k.settings); err != nil {
 		return fmt.Errorf("store settings: %w", err)
 	}
 	return nil
+}
+
+// uptime reads CLOCK_BOOTTIME, which the programs go by.
+func uptime() time.Duration {
+	var now unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &now) // fails only for a clock that does not exist
+	return time.Duration(now.Nano())
+}
+
+// booted is what turns that clock into Unix time.
+func booted() time.Duration { return time.Duration(time.Now().UnixNano()) - uptime() }
+
+// followClock keeps exceptions lapsing on time after the clock has been set.
+func (k *Kernel) followClock() error {
+	if (booted() - time.Duration(k.settings.Booted)).Abs() < time.Second/4 {
+		return nil
+	}
+	return k.storeSettings()
 }
 
 // wait returns once every program that is running now has finished. The kernel promises that of

@@ -20,11 +20,99 @@ type cAddressKey struct {
 	To         cEndpoint
 }
 
+type cApart uint32
+
+const (
+	cApartAPART_NEVER      cApart = 0
+	cApartAPART_BY_PROCESS cApart = 1
+	cApartAPART_ALWAYS     cApart = 2
+)
+
+type cDialogue struct {
+	_   structs.HostLayout
+	Out struct {
+		_     structs.HostLayout
+		Field struct {
+			_     structs.HostLayout
+			Value uint64
+			Skip  uint32
+			Phase uint16
+			Need  uint16
+		}
+		Hash      uint64
+		Address   uint64
+		Next      uint32
+		Known     uint32
+		Size      uint32
+		Left      uint32
+		Jump      uint32
+		ChainTtl  uint32
+		Ttl       uint32
+		Id        uint16
+		Questions uint16
+		Answers   uint16
+		Type      uint16
+		NameLen   uint8
+		LabelLeft uint8
+		Hops      uint8
+		Truncated uint8
+		Text      [512]int8
+	}
+	In struct {
+		_     structs.HostLayout
+		Field struct {
+			_     structs.HostLayout
+			Value uint64
+			Skip  uint32
+			Phase uint16
+			Need  uint16
+		}
+		Hash      uint64
+		Address   uint64
+		Next      uint32
+		Known     uint32
+		Size      uint32
+		Left      uint32
+		Jump      uint32
+		ChainTtl  uint32
+		Ttl       uint32
+		Id        uint16
+		Questions uint16
+		Answers   uint16
+		Type      uint16
+		NameLen   uint8
+		LabelLeft uint8
+		Hops      uint8
+		Truncated uint8
+		Text      [512]int8
+	}
+}
+
 type cEndpoint struct {
 	_       structs.HostLayout
 	Port    uint16
 	Family  uint16
 	Address [4]uint32
+}
+
+type cException struct {
+	_       structs.HostLayout
+	Expires uint32
+	Bit     uint16
+	Policy  uint16
+}
+
+type cExchange struct {
+	_      structs.HostLayout
+	Seen   uint64
+	Socket uint64
+	Kind   uint32
+	Unused uint32
+	Marks  struct {
+		_        structs.HostLayout
+		Passed   [4]uint32
+		Reported [4]uint32
+	}
 }
 
 type cFlag uint32
@@ -39,6 +127,7 @@ const (
 	cFlagFLAG_UNRESOLVED  cFlag = 64
 	cFlagFLAG_APPLET      cFlag = 128
 	cFlagFLAG_SCRIPT      cFlag = 256
+	cFlagFLAG_APART       cFlag = 512
 )
 
 type cFlow struct {
@@ -64,16 +153,113 @@ const (
 	cFormFORM_APPLET cForm = 3
 )
 
+type cKind uint32
+
+const (
+	cKindKIND_UNCLASSIFIED cKind = 1
+	cKindKIND_TLS          cKind = 2
+	cKindKIND_QUIC         cKind = 3
+	cKindKIND_SSH          cKind = 4
+	cKindKIND_DNS          cKind = 5
+	cKindKIND_HTTP1        cKind = 6
+	cKindKIND_HTTP2        cKind = 7
+)
+
+type cLesson struct {
+	_       structs.HostLayout
+	Learned uint64
+	Expires uint64
+	Rule    uint64
+	Name    struct {
+		_    structs.HostLayout
+		Hash uint64
+		Len  uint32
+		Key  cNameKey
+	}
+}
+
+type cLessonKey struct {
+	_       structs.HostLayout
+	Cgroup  uint64
+	Address [4]uint32
+	Family  uint32
+	Slot    uint32
+}
+
 type cLimit uint32
 
 const (
-	cLimitREPEAT_BUDGET cLimit = 16384
-	cLimitSCRATCH_TRIES cLimit = 16
+	cLimitREPEAT_BUDGET   cLimit = 16384
+	cLimitSCRATCH_TRIES   cLimit = 16
+	cLimitMAX_EXCEPTIONS  cLimit = 64
+	cLimitNAME_SLOTS      cLimit = 16
+	cLimitLEARN_BUDGET    cLimit = 4096
+	cLimitOPENING_BYTES   cLimit = 16384
+	cLimitCANARY_DNS_PORT cLimit = 5300
+	cLimitFAMILY_NAME     cLimit = 1
 )
 
 type cMask struct {
 	_    structs.HostLayout
 	Word [4]uint64
+}
+
+type cNameKey struct {
+	_          structs.HostLayout
+	PrefixBits uint32
+	Table      uint16
+	Text       [254]uint8
+}
+
+type cOpening struct {
+	_     structs.HostLayout
+	Field struct {
+		_     structs.HostLayout
+		Value uint64
+		Skip  uint32
+		Phase uint16
+		Need  uint16
+	}
+	Method     uint64
+	Header     uint64
+	First      uint32
+	Read       uint32
+	RecordLeft uint32
+	HelloLeft  uint32
+	Kind       uint8
+	MethodLen  uint8
+	HeaderLen  uint8
+	AlpnLen    uint8
+	AlpnLeft   uint8
+	Malformed  uint8
+	Cut        uint8
+	Unused     uint8
+	Marks      struct {
+		_        structs.HostLayout
+		Passed   [4]uint32
+		Reported [4]uint32
+	}
+	Alpn [64]int8
+}
+
+type cOrigin struct {
+	_     structs.HostLayout
+	Seen  uint64
+	Peer  cEndpoint
+	Count uint32
+	Names [4]struct {
+		_    structs.HostLayout
+		Hash uint64
+		Len  uint32
+		Key  cNameKey
+	}
+}
+
+type cOriginKey struct {
+	_      structs.HostLayout
+	Socket uint64
+	Peer   cEndpoint
+	Unused uint32
 }
 
 type cParent struct {
@@ -88,6 +274,15 @@ type cPathKey struct {
 	Hash  [2]uint64
 	Table uint32
 	Form  uint32
+}
+
+type cQuestionKey struct {
+	_        structs.HostLayout
+	Socket   uint64
+	Name     uint64
+	Resolver [4]uint32
+	Id       uint32
+	Unused   uint32
 }
 
 type cRecord struct {
@@ -175,11 +370,77 @@ type cScratch struct {
 	Raw    [5120]int8
 	Record cRecord
 	Data   [16640]int8
+	Index  uint32
+	Unused uint32
+	Now    uint64
+	Cursor struct {
+		_        structs.HostLayout
+		Begin    uint32
+		At       uint32
+		End      uint32
+		Segment  uint32
+		Sequence uint32
+		Opens    uint16
+		Closes   uint16
+	}
+	Name struct {
+		_    structs.HostLayout
+		Hash uint64
+		Len  uint32
+		Key  cNameKey
+	}
+	Named struct {
+		_      structs.HostLayout
+		Rule   uint64
+		Rank   uint64
+		Port   uint32
+		Adds   uint32
+		Denied uint32
+		Unused uint32
+	}
+	Lesson struct {
+		_     structs.HostLayout
+		Key   cLessonKey
+		Seen  uint64
+		Slot  uint32
+		Worth uint32
+		Value cLesson
+	}
+	Question cQuestionKey
+	Origin   cOrigin
+	Message  struct {
+		_     structs.HostLayout
+		Field struct {
+			_     structs.HostLayout
+			Value uint64
+			Skip  uint32
+			Phase uint16
+			Need  uint16
+		}
+		Hash      uint64
+		Address   uint64
+		Next      uint32
+		Known     uint32
+		Size      uint32
+		Left      uint32
+		Jump      uint32
+		ChainTtl  uint32
+		Ttl       uint32
+		Id        uint16
+		Questions uint16
+		Answers   uint16
+		Type      uint16
+		NameLen   uint8
+		LabelLeft uint8
+		Hops      uint8
+		Truncated uint8
+		Text      [512]int8
+	}
 }
 
 type cSecret struct {
 	_   structs.HostLayout
-	Key [544][2]uint64
+	Key [552][2]uint64
 }
 
 type cSettings struct {
@@ -187,16 +448,19 @@ type cSettings struct {
 	Salt         uint64
 	PidNamespace uint32
 	TraceExecs   uint32
+	Booted       uint64
 }
 
 type cStream uint32
 
 const (
-	cStreamSTREAM_OPEN    cStream = 0
-	cStreamSTREAM_EXEC    cStream = 1
-	cStreamSTREAM_NETWORK cStream = 2
-	cStreamSTREAM_ARGS    cStream = 3
-	cStreamSTREAM_COUNT   cStream = 4
+	cStreamSTREAM_OPEN     cStream = 0
+	cStreamSTREAM_EXEC     cStream = 1
+	cStreamSTREAM_NETWORK  cStream = 2
+	cStreamSTREAM_PROTOCOL cStream = 3
+	cStreamSTREAM_DNS      cStream = 4
+	cStreamSTREAM_ARGS     cStream = 5
+	cStreamSTREAM_COUNT    cStream = 6
 )
 
 type cSubject struct {
@@ -204,80 +468,118 @@ type cSubject struct {
 	Cgroup  uint64
 	Slot    uint32
 	Binding uint32
-	Table   [3]uint32
+	Table   [5]uint32
 	Canary  uint32
 	Mounts  uint32
 	Unused  uint32
 }
 
 type cTable struct {
-	_           structs.HostLayout
-	DefaultDeny cMask
-	Enforcing   cMask
-	Generation  uint32
-	HasApplets  uint16
-	HasPorts    uint16
-	FolderEnds  [64]uint8
-	NameLengths uint64
-	Filter      [128]uint64
+	_              structs.HostLayout
+	DefaultDeny    cMask
+	Enforcing      cMask
+	Generation     uint32
+	HasApplets     uint8
+	HasPorts       uint8
+	HasAlpn        uint8
+	Learns         uint8
+	Refined        uint8
+	Apart          uint8
+	ExceptionCount uint8
+	Unused         [5]uint8
+	FolderEnds     [64]uint8
+	NameLengths    uint64
+	Filter         [128]uint64
+	Exceptions     [64]cException
 }
 
 type cTally struct {
 	_              structs.HostLayout
-	Observed       [4]uint64
-	Dropped        [4]uint64
-	Unresolved     [4]uint64
-	Unjudged       [4]uint64
+	Observed       [6]uint64
+	Dropped        [6]uint64
+	Unresolved     [6]uint64
+	Unjudged       [6]uint64
+	Malformed      [6]uint64
+	Older          uint64
+	Learned        uint64
+	Unlearned      uint64
 	Rings          uint64
 	Escapes        uint64
 	Root           uint64
 	RepeatsBinding uint32
 	RepeatsUsed    uint32
-	WindowEnd      [4]uint64
-	WindowBytes    [4]uint64
+	WindowEnd      [6]uint64
+	WindowBytes    [6]uint64
+}
+
+type cTarget struct {
+	_      structs.HostLayout
+	Peer   cEndpoint
+	Unused uint32
+	Name   struct {
+		_    structs.HostLayout
+		Hash uint64
+		Len  uint32
+		Key  cNameKey
+	}
 }
 
 // Names of all BPF objects in the ELF.
 //
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
-	cMapAddressRules  = "address_rules"
-	cMapArgsRing      = "args_ring"
-	cMapAwaited       = "awaited"
-	cMapFileRing      = "file_ring"
-	cMapFlows         = "flows"
-	cMapMembers       = "members"
-	cMapNetworkRing   = "network_ring"
-	cMapOutside       = "outside"
-	cMapPathRules     = "path_rules"
-	cMapRepeats       = "repeats"
-	cMapReported      = "reported"
-	cMapRuntimes      = "runtimes"
-	cMapScratches     = "scratches"
-	cMapSecret        = "secret"
-	cMapSettings      = "settings"
-	cMapSubjects      = "subjects"
-	cMapTables        = "tables"
-	cMapTallies       = "tallies"
-	cProgConnect4     = "connect4"
-	cProgConnect6     = "connect6"
-	cProgEgress       = "egress"
-	cProgFmodExec     = "fmod_exec"
-	cProgFmodOpen     = "fmod_open"
-	cProgIngress      = "ingress"
-	cProgLsmExec      = "lsm_exec"
-	cProgLsmOpen      = "lsm_open"
-	cProgSendmsg4     = "sendmsg4"
-	cProgSendmsg6     = "sendmsg6"
-	cProgTraceArgs    = "trace_args"
-	cProgTraceExec    = "trace_exec"
-	cProgTraceOpen    = "trace_open"
-	cProgTraceRing    = "trace_ring"
-	cProgWatchExec    = "watch_exec"
-	cProgWatchFork    = "watch_fork"
-	cProgWatchMove    = "watch_move"
-	cVarCanReadKernel = "can_read_kernel"
-	cVarExported      = "exported"
+	cMapAddressRules     = "address_rules"
+	cMapArgsRing         = "args_ring"
+	cMapAwaited          = "awaited"
+	cMapDialogues        = "dialogues"
+	cMapDnsRing          = "dns_ring"
+	cMapExchanges        = "exchanges"
+	cMapFileRing         = "file_ring"
+	cMapFlows            = "flows"
+	cMapForgotten        = "forgotten"
+	cMapLessons          = "lessons"
+	cMapMembers          = "members"
+	cMapNameRules        = "name_rules"
+	cMapNetworkRing      = "network_ring"
+	cMapOpenings         = "openings"
+	cMapOutside          = "outside"
+	cMapPathRules        = "path_rules"
+	cMapQuestions        = "questions"
+	cMapRepeats          = "repeats"
+	cMapReported         = "reported"
+	cMapRuntimes         = "runtimes"
+	cMapScratches        = "scratches"
+	cMapSecret           = "secret"
+	cMapSettings         = "settings"
+	cMapSubjects         = "subjects"
+	cMapTables           = "tables"
+	cMapTallies          = "tallies"
+	cMapTcpOrigins       = "tcp_origins"
+	cMapUdpOrigins       = "udp_origins"
+	cProgConnect4        = "connect4"
+	cProgConnect6        = "connect6"
+	cProgDnsEgress       = "dns_egress"
+	cProgDnsIngress      = "dns_ingress"
+	cProgEgress          = "egress"
+	cProgFmodExec        = "fmod_exec"
+	cProgFmodOpen        = "fmod_open"
+	cProgIngress         = "ingress"
+	cProgLsmExec         = "lsm_exec"
+	cProgLsmOpen         = "lsm_open"
+	cProgProtocolEgress  = "protocol_egress"
+	cProgProtocolIngress = "protocol_ingress"
+	cProgSendmsg4        = "sendmsg4"
+	cProgSendmsg6        = "sendmsg6"
+	cProgTraceArgs       = "trace_args"
+	cProgTraceExec       = "trace_exec"
+	cProgTraceOpen       = "trace_open"
+	cProgTraceRing       = "trace_ring"
+	cProgWatchExec       = "watch_exec"
+	cProgWatchFork       = "watch_fork"
+	cProgWatchMove       = "watch_move"
+	cVarCanReadKernel    = "can_read_kernel"
+	cVarExported         = "exported"
+	cVarWithNames        = "with_names"
 )
 
 // loadC returns the embedded CollectionSpec for c.
@@ -322,23 +624,27 @@ type cSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type cProgramSpecs struct {
-	Connect4  *ebpf.ProgramSpec `ebpf:"connect4"`
-	Connect6  *ebpf.ProgramSpec `ebpf:"connect6"`
-	Egress    *ebpf.ProgramSpec `ebpf:"egress"`
-	FmodExec  *ebpf.ProgramSpec `ebpf:"fmod_exec"`
-	FmodOpen  *ebpf.ProgramSpec `ebpf:"fmod_open"`
-	Ingress   *ebpf.ProgramSpec `ebpf:"ingress"`
-	LsmExec   *ebpf.ProgramSpec `ebpf:"lsm_exec"`
-	LsmOpen   *ebpf.ProgramSpec `ebpf:"lsm_open"`
-	Sendmsg4  *ebpf.ProgramSpec `ebpf:"sendmsg4"`
-	Sendmsg6  *ebpf.ProgramSpec `ebpf:"sendmsg6"`
-	TraceArgs *ebpf.ProgramSpec `ebpf:"trace_args"`
-	TraceExec *ebpf.ProgramSpec `ebpf:"trace_exec"`
-	TraceOpen *ebpf.ProgramSpec `ebpf:"trace_open"`
-	TraceRing *ebpf.ProgramSpec `ebpf:"trace_ring"`
-	WatchExec *ebpf.ProgramSpec `ebpf:"watch_exec"`
-	WatchFork *ebpf.ProgramSpec `ebpf:"watch_fork"`
-	WatchMove *ebpf.ProgramSpec `ebpf:"watch_move"`
+	Connect4        *ebpf.ProgramSpec `ebpf:"connect4"`
+	Connect6        *ebpf.ProgramSpec `ebpf:"connect6"`
+	DnsEgress       *ebpf.ProgramSpec `ebpf:"dns_egress"`
+	DnsIngress      *ebpf.ProgramSpec `ebpf:"dns_ingress"`
+	Egress          *ebpf.ProgramSpec `ebpf:"egress"`
+	FmodExec        *ebpf.ProgramSpec `ebpf:"fmod_exec"`
+	FmodOpen        *ebpf.ProgramSpec `ebpf:"fmod_open"`
+	Ingress         *ebpf.ProgramSpec `ebpf:"ingress"`
+	LsmExec         *ebpf.ProgramSpec `ebpf:"lsm_exec"`
+	LsmOpen         *ebpf.ProgramSpec `ebpf:"lsm_open"`
+	ProtocolEgress  *ebpf.ProgramSpec `ebpf:"protocol_egress"`
+	ProtocolIngress *ebpf.ProgramSpec `ebpf:"protocol_ingress"`
+	Sendmsg4        *ebpf.ProgramSpec `ebpf:"sendmsg4"`
+	Sendmsg6        *ebpf.ProgramSpec `ebpf:"sendmsg6"`
+	TraceArgs       *ebpf.ProgramSpec `ebpf:"trace_args"`
+	TraceExec       *ebpf.ProgramSpec `ebpf:"trace_exec"`
+	TraceOpen       *ebpf.ProgramSpec `ebpf:"trace_open"`
+	TraceRing       *ebpf.ProgramSpec `ebpf:"trace_ring"`
+	WatchExec       *ebpf.ProgramSpec `ebpf:"watch_exec"`
+	WatchFork       *ebpf.ProgramSpec `ebpf:"watch_fork"`
+	WatchMove       *ebpf.ProgramSpec `ebpf:"watch_move"`
 }
 
 // cMapSpecs contains maps before they are loaded into the kernel.
@@ -348,12 +654,20 @@ type cMapSpecs struct {
 	AddressRules *ebpf.MapSpec `ebpf:"address_rules"`
 	ArgsRing     *ebpf.MapSpec `ebpf:"args_ring"`
 	Awaited      *ebpf.MapSpec `ebpf:"awaited"`
+	Dialogues    *ebpf.MapSpec `ebpf:"dialogues"`
+	DnsRing      *ebpf.MapSpec `ebpf:"dns_ring"`
+	Exchanges    *ebpf.MapSpec `ebpf:"exchanges"`
 	FileRing     *ebpf.MapSpec `ebpf:"file_ring"`
 	Flows        *ebpf.MapSpec `ebpf:"flows"`
+	Forgotten    *ebpf.MapSpec `ebpf:"forgotten"`
+	Lessons      *ebpf.MapSpec `ebpf:"lessons"`
 	Members      *ebpf.MapSpec `ebpf:"members"`
+	NameRules    *ebpf.MapSpec `ebpf:"name_rules"`
 	NetworkRing  *ebpf.MapSpec `ebpf:"network_ring"`
+	Openings     *ebpf.MapSpec `ebpf:"openings"`
 	Outside      *ebpf.MapSpec `ebpf:"outside"`
 	PathRules    *ebpf.MapSpec `ebpf:"path_rules"`
+	Questions    *ebpf.MapSpec `ebpf:"questions"`
 	Repeats      *ebpf.MapSpec `ebpf:"repeats"`
 	Reported     *ebpf.MapSpec `ebpf:"reported"`
 	Runtimes     *ebpf.MapSpec `ebpf:"runtimes"`
@@ -363,6 +677,8 @@ type cMapSpecs struct {
 	Subjects     *ebpf.MapSpec `ebpf:"subjects"`
 	Tables       *ebpf.MapSpec `ebpf:"tables"`
 	Tallies      *ebpf.MapSpec `ebpf:"tallies"`
+	TcpOrigins   *ebpf.MapSpec `ebpf:"tcp_origins"`
+	UdpOrigins   *ebpf.MapSpec `ebpf:"udp_origins"`
 }
 
 // cVariableSpecs contains global variables before they are loaded into the kernel.
@@ -371,6 +687,7 @@ type cMapSpecs struct {
 type cVariableSpecs struct {
 	CanReadKernel *ebpf.VariableSpec `ebpf:"can_read_kernel"`
 	Exported      *ebpf.VariableSpec `ebpf:"exported"`
+	WithNames     *ebpf.VariableSpec `ebpf:"with_names"`
 }
 
 // cObjects contains all objects after they have been loaded into the kernel.
@@ -396,12 +713,20 @@ type cMaps struct {
 	AddressRules *ebpf.Map `ebpf:"address_rules"`
 	ArgsRing     *ebpf.Map `ebpf:"args_ring"`
 	Awaited      *ebpf.Map `ebpf:"awaited"`
+	Dialogues    *ebpf.Map `ebpf:"dialogues"`
+	DnsRing      *ebpf.Map `ebpf:"dns_ring"`
+	Exchanges    *ebpf.Map `ebpf:"exchanges"`
 	FileRing     *ebpf.Map `ebpf:"file_ring"`
 	Flows        *ebpf.Map `ebpf:"flows"`
+	Forgotten    *ebpf.Map `ebpf:"forgotten"`
+	Lessons      *ebpf.Map `ebpf:"lessons"`
 	Members      *ebpf.Map `ebpf:"members"`
+	NameRules    *ebpf.Map `ebpf:"name_rules"`
 	NetworkRing  *ebpf.Map `ebpf:"network_ring"`
+	Openings     *ebpf.Map `ebpf:"openings"`
 	Outside      *ebpf.Map `ebpf:"outside"`
 	PathRules    *ebpf.Map `ebpf:"path_rules"`
+	Questions    *ebpf.Map `ebpf:"questions"`
 	Repeats      *ebpf.Map `ebpf:"repeats"`
 	Reported     *ebpf.Map `ebpf:"reported"`
 	Runtimes     *ebpf.Map `ebpf:"runtimes"`
@@ -411,6 +736,8 @@ type cMaps struct {
 	Subjects     *ebpf.Map `ebpf:"subjects"`
 	Tables       *ebpf.Map `ebpf:"tables"`
 	Tallies      *ebpf.Map `ebpf:"tallies"`
+	TcpOrigins   *ebpf.Map `ebpf:"tcp_origins"`
+	UdpOrigins   *ebpf.Map `ebpf:"udp_origins"`
 }
 
 func (m *cMaps) Close() error {
@@ -418,12 +745,20 @@ func (m *cMaps) Close() error {
 		m.AddressRules,
 		m.ArgsRing,
 		m.Awaited,
+		m.Dialogues,
+		m.DnsRing,
+		m.Exchanges,
 		m.FileRing,
 		m.Flows,
+		m.Forgotten,
+		m.Lessons,
 		m.Members,
+		m.NameRules,
 		m.NetworkRing,
+		m.Openings,
 		m.Outside,
 		m.PathRules,
+		m.Questions,
 		m.Repeats,
 		m.Reported,
 		m.Runtimes,
@@ -433,6 +768,8 @@ func (m *cMaps) Close() error {
 		m.Subjects,
 		m.Tables,
 		m.Tallies,
+		m.TcpOrigins,
+		m.UdpOrigins,
 	)
 }
 
@@ -442,41 +779,50 @@ func (m *cMaps) Close() error {
 type cVariables struct {
 	CanReadKernel *ebpf.Variable `ebpf:"can_read_kernel"`
 	Exported      *ebpf.Variable `ebpf:"exported"`
+	WithNames     *ebpf.Variable `ebpf:"with_names"`
 }
 
 // cPrograms contains all programs after they have been loaded into the kernel.
 //
 // It can be passed to loadCObjects or ebpf.CollectionSpec.LoadAndAssign.
 type cPrograms struct {
-	Connect4  *ebpf.Program `ebpf:"connect4"`
-	Connect6  *ebpf.Program `ebpf:"connect6"`
-	Egress    *ebpf.Program `ebpf:"egress"`
-	FmodExec  *ebpf.Program `ebpf:"fmod_exec"`
-	FmodOpen  *ebpf.Program `ebpf:"fmod_open"`
-	Ingress   *ebpf.Program `ebpf:"ingress"`
-	LsmExec   *ebpf.Program `ebpf:"lsm_exec"`
-	LsmOpen   *ebpf.Program `ebpf:"lsm_open"`
-	Sendmsg4  *ebpf.Program `ebpf:"sendmsg4"`
-	Sendmsg6  *ebpf.Program `ebpf:"sendmsg6"`
-	TraceArgs *ebpf.Program `ebpf:"trace_args"`
-	TraceExec *ebpf.Program `ebpf:"trace_exec"`
-	TraceOpen *ebpf.Program `ebpf:"trace_open"`
-	TraceRing *ebpf.Program `ebpf:"trace_ring"`
-	WatchExec *ebpf.Program `ebpf:"watch_exec"`
-	WatchFork *ebpf.Program `ebpf:"watch_fork"`
-	WatchMove *ebpf.Program `ebpf:"watch_move"`
+	Connect4        *ebpf.Program `ebpf:"connect4"`
+	Connect6        *ebpf.Program `ebpf:"connect6"`
+	DnsEgress       *ebpf.Program `ebpf:"dns_egress"`
+	DnsIngress      *ebpf.Program `ebpf:"dns_ingress"`
+	Egress          *ebpf.Program `ebpf:"egress"`
+	FmodExec        *ebpf.Program `ebpf:"fmod_exec"`
+	FmodOpen        *ebpf.Program `ebpf:"fmod_open"`
+	Ingress         *ebpf.Program `ebpf:"ingress"`
+	LsmExec         *ebpf.Program `ebpf:"lsm_exec"`
+	LsmOpen         *ebpf.Program `ebpf:"lsm_open"`
+	ProtocolEgress  *ebpf.Program `ebpf:"protocol_egress"`
+	ProtocolIngress *ebpf.Program `ebpf:"protocol_ingress"`
+	Sendmsg4        *ebpf.Program `ebpf:"sendmsg4"`
+	Sendmsg6        *ebpf.Program `ebpf:"sendmsg6"`
+	TraceArgs       *ebpf.Program `ebpf:"trace_args"`
+	TraceExec       *ebpf.Program `ebpf:"trace_exec"`
+	TraceOpen       *ebpf.Program `ebpf:"trace_open"`
+	TraceRing       *ebpf.Program `ebpf:"trace_ring"`
+	WatchExec       *ebpf.Program `ebpf:"watch_exec"`
+	WatchFork       *ebpf.Program `ebpf:"watch_fork"`
+	WatchMove       *ebpf.Program `ebpf:"watch_move"`
 }
 
 func (p *cPrograms) Close() error {
 	return _CClose(
 		p.Connect4,
 		p.Connect6,
+		p.DnsEgress,
+		p.DnsIngress,
 		p.Egress,
 		p.FmodExec,
 		p.FmodOpen,
 		p.Ingress,
 		p.LsmExec,
 		p.LsmOpen,
+		p.ProtocolEgress,
+		p.ProtocolIngress,
 		p.Sendmsg4,
 		p.Sendmsg6,
 		p.TraceArgs,

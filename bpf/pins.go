@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/cilium/ebpf/link"
 	"golang.org/x/sys/unix"
 )
 
@@ -18,9 +19,10 @@ const (
 	// layout names the form of a set: its pins' names and its maps' entries. Every layout must keep
 	// cgroups/<id> for each subject and maps/subjects keyed by that id, which is all that it takes
 	// to replace a set.
-	layout = "v1"
+	layout = "v2"
 	// maxEarlierSets keeps a process that dies again and again from using up a hook's 38 places.
-	maxEarlierSets = 3
+	maxEarlierSets = maxSets - 1
+	maxSets        = uint32(len(cExchange{}.Marks.Passed))
 )
 
 // Pins keeps enforcement in place when the process ends. Each process pins a set of its own, as
@@ -81,12 +83,20 @@ func OpenPins(root string) (*Pins, error) {
 		}
 	}
 	// The oldest was the last to be complete, and the newest have the newest rules.
-	for len(p.earlier) > maxEarlierSets {
+	for len(p.earlier) > int(maxEarlierSets) {
 		errs = append(errs, os.RemoveAll(string(p.earlier[1].set)))
 		p.earlier = slices.Delete(p.earlier, 1, 2)
 	}
 	p.own = set(filepath.Join(root, layout, strconv.FormatUint(number+1, 10)))
 	return p, errors.Join(errs...)
+}
+
+// place returns where this set's programs keep their marks on a flow, apart from those of the sets before it.
+func (p *Pins) place() uint32 {
+	if p == nil {
+		return 0
+	}
+	return uint32(p.own.number()) % maxSets
 }
 
 // PinMaps pins the maps that are not pinned yet, or no longer.
@@ -98,8 +108,12 @@ func (p *Pins) PinPrograms(programs *Programs) error {
 }
 
 // PinSubject does the same for a subject's links. It must be called even if there are none.
-func (p *Pins) PinSubject(cgroup uint64, links *Links) error {
-	return pinAll(p, p.own.cgroup(cgroup), links.byName)
+func (p *Pins) PinSubject(cgroup uint64, links []Links) error {
+	all := map[string]link.Link{}
+	for _, l := range links {
+		maps.Copy(all, l.byName)
+	}
+	return pinAll(p, p.own.cgroup(cgroup), all)
 }
 
 // UnpinSubject undoes PinSubject.

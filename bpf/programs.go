@@ -26,7 +26,14 @@ const (
 	Args Hooks = "args"
 	// Cgroup judges network operations, in the cgroups that it is attached to.
 	Cgroup Hooks = "cgroup"
+	// Protocols judges what their flows speak. It shares the ring of Cgroup.
+	Protocols Hooks = "protocols"
+	// DNS judges their questions, and learns from the answers the names that Cgroup goes by.
+	DNS Hooks = "dns"
 )
+
+// PerCgroup reports whether the programs are attached to each subject's cgroup.
+func (h Hooks) PerCgroup() bool { return h == Cgroup || h == Protocols || h == DNS }
 
 func (h Hooks) programs() []string {
 	return map[Hooks][]string{
@@ -35,6 +42,8 @@ func (h Hooks) programs() []string {
 		Tracepoint: {"trace_open", "trace_exec", "trace_ring", "watch_fork", "watch_exec", "watch_move"},
 		Args:       {"trace_args"},
 		Cgroup:     {"connect4", "connect6", "sendmsg4", "sendmsg6", "egress", "ingress"},
+		Protocols:  {"protocol_egress", "protocol_ingress"},
+		DNS:        {"dns_egress", "dns_ingress"},
 	}[h]
 }
 
@@ -72,7 +81,7 @@ func (k *Kernel) Load(opts LoadOptions) (*Programs, error) {
 	for _, program := range spec.Programs {
 		keepReads(program.Instructions)
 	}
-	if err := spec.Variables["can_read_kernel"].Set(!lockdown); err != nil {
+	if err := errors.Join(spec.Variables["can_read_kernel"].Set(!lockdown), spec.Variables["with_names"].Set(k.names)); err != nil {
 		return nil, err
 	}
 	loaded, err := ebpf.NewCollectionWithOptions(spec, ebpf.CollectionOptions{MapReplacements: k.maps.Maps, Cache: cache})
@@ -81,7 +90,7 @@ func (k *Kernel) Load(opts LoadOptions) (*Programs, error) {
 	}
 
 	p := &Programs{kernel: k, hooks: opts.Hooks, loaded: loaded, links: &Links{}}
-	if opts.Hooks != Cgroup {
+	if !opts.Hooks.PerCgroup() {
 		_, err = p.attach(p.links, func(program *ebpf.Program, _ ebpf.AttachType) (link.Link, error) {
 			if program.Type() == ebpf.LSM {
 				return link.AttachLSM(link.LSMOptions{Program: program})
@@ -126,7 +135,7 @@ func (p *Programs) announce(attached uint32) error {
 	return p.kernel.storeSettings()
 }
 
-// Attach attaches Cgroup programs to the cgroup in a folder. It adds to links those that
+// Attach attaches programs that are [Hooks.PerCgroup] to the one in a folder. It adds to links those that
 // they lack, and reports whether there were any. After an error, links holds what was attached.
 func (p *Programs) Attach(cgroup string, links *Links) (bool, error) {
 	return p.attach(links, func(program *ebpf.Program, kind ebpf.AttachType) (link.Link, error) {

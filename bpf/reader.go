@@ -18,7 +18,8 @@ type Reader struct {
 // NewReader opens the ring that a set of programs writes to. A ring takes one reader at a time.
 func (k *Kernel) NewReader(hooks Hooks) (*Reader, error) {
 	name := map[Hooks]string{
-		LSM: "file_ring", FmodRet: "file_ring", Tracepoint: "file_ring", Args: "args_ring", Cgroup: "network_ring",
+		LSM: "file_ring", FmodRet: "file_ring", Tracepoint: "file_ring", Args: "args_ring",
+		Cgroup: "network_ring", Protocols: "network_ring", DNS: "dns_ring",
 	}[hooks]
 	ring, err := ringbuf.NewReader(k.maps.Maps[name])
 	if err != nil {

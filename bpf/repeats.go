@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// Operation identifies an open or a network operation under one binding. Equal operations have the
+// Operation identifies any operation but an exec, under one binding. Equal operations have the
 // same target and verdict.
 type Operation struct{ key cRepeatKey }
 

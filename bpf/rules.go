@@ -4,10 +4,15 @@ import (
 	"iter"
 	"math/bits"
 	"net/netip"
+	"time"
 )
 
-// MaxPolicies is how many policies can apply to one subject.
-const MaxPolicies = 64 * len(Mask{})
+const (
+	// MaxPolicies is how many policies can apply to one subject, together with the exceptions of one table.
+	MaxPolicies = 64 * len(Mask{})
+	// MaxExceptions is how many exceptions a table can have.
+	MaxExceptions = int(cLimitMAX_EXCEPTIONS)
+)
 
 // Mask is a set of a subject's policies, by their position.
 type Mask [4]uint64
@@ -17,6 +22,15 @@ func (m Mask) With(policy int) Mask {
 	m[policy/64] |= 1 << (policy % 64)
 	return m
 }
+
+// Without returns the mask with one policy less.
+func (m Mask) Without(policy int) Mask {
+	m[policy/64] &^= 1 << (policy % 64)
+	return m
+}
+
+// Has reports whether a policy is in the mask.
+func (m Mask) Has(policy int) bool { return m[policy/64]>>(policy%64)&1 != 0 }
 
 // Or returns the policies that are in either mask.
 func (m Mask) Or(other Mask) Mask {
@@ -64,28 +78,85 @@ type Path struct {
 	Text string
 }
 
-// Address is the value of a network rule. Port 0 is any port.
+// Address is the value of a network rule: a prefix, or else a domain. Port 0 is any port.
 type Address struct {
 	Prefix netip.Prefix
+	Domain Domain
 	Port   uint16
 }
+
+// Domain is the value of a dns rule: a name in lower case with no trailing dot, or the names below it.
+type Domain struct {
+	Name  string
+	Below bool
+}
+
+// Kind is a class of protocol.
+type Kind uint8
+
+// The kinds.
+const (
+	KindUnclassified = Kind(cKindKIND_UNCLASSIFIED)
+	KindTLS          = Kind(cKindKIND_TLS)
+	KindQUIC         = Kind(cKindKIND_QUIC)
+	KindSSH          = Kind(cKindKIND_SSH)
+	KindDNS          = Kind(cKindKIND_DNS)
+	KindHTTP1        = Kind(cKindKIND_HTTP1)
+	KindHTTP2        = Kind(cKindKIND_HTTP2)
+)
+
+// Protocol is what a flow speaks, or the value of a protocol rule. A rule with no ALPN matches any.
+type Protocol struct {
+	Kind Kind
+	ALPN string
+}
+
+// Value is that of any rule.
+type Value interface {
+	Path | Address | Protocol | Domain
+}
+
+// Exception lifts a policy's verdict until it expires, whether or not any process is there to see to
+// it. The values that it excuses have Bit, which is no policy's, in their Allow masks. An event has
+// Bit in the place of the policy's.
+type Exception struct {
+	Bit, Policy int
+	Expires     time.Time
+}
+
+// Apart says which operations with one target and verdict are still not repeats of each other.
+type Apart uint8
+
+// The ways to tell operations apart, from the cheapest.
+const (
+	ApartNever     = Apart(cApartAPART_NEVER)
+	ApartByProcess = Apart(cApartAPART_BY_PROCESS)
+	ApartAlways    = Apart(cApartAPART_ALWAYS)
+)
 
 // Rule says which policies deny a value, and which allow it.
 type Rule struct{ Deny, Allow Mask }
 
-func (r Rule) or(other Rule) Rule { return Rule{r.Deny.Or(other.Deny), r.Allow.Or(other.Allow)} }
+// Or returns the rule that says what both do.
+func (r Rule) Or(other Rule) Rule { return Rule{r.Deny.Or(other.Deny), r.Allow.Or(other.Allow)} }
 
 // Table holds one behavior's rules, for all of a subject's policies. An operation violates the
 // policies that deny it, and those in DefaultDeny that do not allow it.
-type Table[V Path | Address] struct {
+type Table[V Value] struct {
 	DefaultDeny Mask
 	// Enforcing holds the policies whose violations are refused.
-	Enforcing Mask
-	Rules     map[V]Rule
+	Enforcing  Mask
+	Rules      map[V]Rule
+	Exceptions []Exception
+	Apart      Apart
 }
 
 // Rules is everything that applies to a subject. A zero table costs nothing.
 type Rules struct {
 	Open, Exec Table[Path]
 	Network    Table[Address]
+	Protocol   Table[Protocol]
+	DNS        Table[Domain]
+	// Learn has the subject's DNS answers give names to addresses, for Network and its events.
+	Learn bool
 }

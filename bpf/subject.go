@@ -13,8 +13,11 @@ type Binding uint32
 type Subject struct {
 	kernel *Kernel
 	entry  cSubject
-	tables [3]*table // by stream
+	tables tables
 }
+
+// tables has one for each stream that has rules.
+type tables [StreamArgs]*table
 
 // SubjectOptions says what to arm.
 type SubjectOptions struct {
@@ -44,6 +47,9 @@ func (k *Kernel) Arm(opts SubjectOptions) (*Subject, error) {
 	if err := put(k.maps.Maps["tallies"], s.entry.Slot, cTally{}, "subjects"); err != nil {
 		return nil, err
 	}
+	if err := put(k.maps.Maps["forgotten"], s.entry.Slot, uint64(0), "subjects"); err != nil {
+		return nil, err
+	}
 	if err := s.bind(opts.Binding, opts.Rules); err != nil {
 		return nil, err
 	}
@@ -51,6 +57,7 @@ func (k *Kernel) Arm(opts SubjectOptions) (*Subject, error) {
 		return nil, errors.Join(err, k.disarm(s))
 	}
 	k.subjects[s.entry.Slot] = s
+	delete(k.departed, opts.Cgroup)
 	return s, nil
 }
 
@@ -82,19 +89,21 @@ func (s *Subject) Binding() Binding {
 func (s *Subject) bind(binding Binding, rules Rules) (err error) {
 	k := s.kernel
 	entry := s.entry
-	entry.Binding, entry.Table = uint32(binding), [3]uint32{}
+	entry.Binding, entry.Table = uint32(binding), [StreamArgs]uint32{}
 
-	var held [3]*table
-	wanted := [3]*table{
-		StreamOpen:    k.secret.encodePaths(rules.Open),
-		StreamExec:    k.secret.encodePaths(rules.Exec),
-		StreamNetwork: encodeAddresses(rules.Network),
+	var held tables
+	wanted := tables{
+		StreamOpen:     k.secret.encodePaths(rules.Open),
+		StreamExec:     k.secret.encodePaths(rules.Exec),
+		StreamNetwork:  encodeAddresses(rules.Network, rules.Learn),
+		StreamProtocol: encodeProtocols(rules.Protocol),
+		StreamDNS:      encodeDomains(rules.DNS),
 	}
 	for stream, t := range wanted {
 		if held[stream], err = k.hold(t); err != nil {
 			return errors.Join(err, k.releaseAll(held))
 		}
-		if t != nil {
+		if held[stream] != nil {
 			entry.Table[stream] = held[stream].id
 		}
 	}
@@ -105,9 +114,9 @@ func (s *Subject) bind(binding Binding, rules Rules) (err error) {
 	return nil
 }
 
-func (k *Kernel) releaseAll(tables [3]*table) error {
+func (k *Kernel) releaseAll(held tables) error {
 	var errs []error
-	for _, t := range tables {
+	for _, t := range held {
 		errs = append(errs, k.release(t))
 	}
 	return errors.Join(errs...)
@@ -126,6 +135,7 @@ func (k *Kernel) Disarm(subjects ...*Subject) ([]Tally, error) {
 	errs := make([]error, len(subjects))
 	for i, s := range subjects {
 		delete(k.subjects, s.entry.Slot)
+		k.departed[s.entry.Cgroup] = true
 		tallies[i], errs[i] = s.tally()
 	}
 	return tallies, errors.Join(errs...)
@@ -143,7 +153,7 @@ func (k *Kernel) disarm(subjects ...*Subject) error {
 	var errs []error
 	for _, s := range subjects {
 		errs = append(errs, k.releaseAll(s.tables))
-		s.tables = [3]*table{}
+		s.tables = tables{}
 	}
 	return errors.Join(errs...)
 }
@@ -152,10 +162,17 @@ func (k *Kernel) disarm(subjects ...*Subject) error {
 type Tally struct {
 	// Observed counts violations. Each is an event, a repeat or one of Dropped.
 	Observed, Dropped [Streams]uint64
-	// Unresolved counts operations whose path could not be built.
+	// Unresolved counts operations whose path could not be built, connections whose ALPN was out of
+	// reach, and DNS packets that could not be followed: answers under StreamNetwork.
 	Unresolved [Streams]uint64
 	// Unjudged counts operations that were let through for want of working memory.
 	Unjudged [Streams]uint64
+	// Malformed counts messages that begin as DNS or as TLS, and are not.
+	Malformed [Streams]uint64
+	// Older counts segments of connections whose first data was never seen, so that their protocol is unknown.
+	Older uint64
+	// Unlearned counts the names of rules that there was no room to keep for an address.
+	Unlearned uint64
 	// RingOpens counts opens through io_uring, which the tracepoint backend cannot see.
 	RingOpens uint64
 	// Escapes counts processes that left the cgroup.
@@ -179,7 +196,7 @@ func (s *Subject) tally() (Tally, error) {
 	}
 	return Tally{
 		Observed: t.Observed, Dropped: t.Dropped, Unresolved: t.Unresolved, Unjudged: t.Unjudged,
-		RingOpens: t.Rings, Escapes: t.Escapes,
+		Malformed: t.Malformed, Older: t.Older, Unlearned: t.Unlearned, RingOpens: t.Rings, Escapes: t.Escapes,
 		OverBudget: t.RepeatsBinding == s.entry.Binding && t.RepeatsUsed >= uint32(cLimitREPEAT_BUDGET),
 	}, nil
 }

@@ -2,9 +2,9 @@ package bpf
 
 import (
 	"crypto/sha256"
-	"encoding/binary"
 	"errors"
 	"fmt"
+	"math"
 	"net/netip"
 	"path"
 	"slices"
@@ -22,21 +22,36 @@ type table struct {
 	header    cTable
 	paths     map[cPathKey]cRule // keyed with table 0
 	addresses map[cAddressKey]cRule
+	names     map[cNameKey]uint64
 
 	digest digest
 	id     uint32
 	users  int
 }
 
-func newTable[V Path | Address](t Table[V]) *table {
-	if len(t.Rules) == 0 && t.DefaultDeny == (Mask{}) {
-		return nil
-	}
-	return &table{
-		header:    cTable{DefaultDeny: cMask{Word: t.DefaultDeny}, Enforcing: cMask{Word: t.Enforcing}},
+func newTable[V Value](from Table[V]) *table {
+	t := &table{
+		header:    cTable{DefaultDeny: cMask{Word: from.DefaultDeny}, Enforcing: cMask{Word: from.Enforcing}, Apart: uint8(from.Apart)},
 		paths:     map[cPathKey]cRule{},
 		addresses: map[cAddressKey]cRule{},
+		names:     map[cNameKey]uint64{},
 	}
+	t.header.ExceptionCount = uint8(len(from.Exceptions))
+	for i, e := range from.Exceptions {
+		expires := min(max(e.Expires.Unix(), 0), math.MaxUint32)
+		t.header.Exceptions[i] = cException{Expires: uint32(expires), Bit: uint16(e.Bit), Policy: uint16(e.Policy)}
+	}
+	if len(from.Exceptions) > 0 || from.Apart != ApartNever {
+		t.header.Refined = 1
+	}
+	return t
+}
+
+func (t *table) entries() int { return len(t.paths) + len(t.addresses) + len(t.names) }
+
+// isEmpty is true of a table that the kernel has no use for.
+func (t *table) isEmpty() bool {
+	return t.entries() == 0 && t.header.DefaultDeny.Word == Mask{} && t.header.Learns == 0
 }
 
 func encodeRule(r Rule) cRule { return cRule{Deny: cMask{Word: r.Deny}, Allow: cMask{Word: r.Allow}} }
@@ -61,11 +76,11 @@ func (s *cSecret) encodePaths(from Table[Path]) *table {
 		if !value.canMatch() {
 			continue
 		}
-		rules[value] = rules[value].or(rule)
+		rules[value] = rules[value].Or(rule)
 		switch value.Form {
 		case Below:
 			folder := Path{Exact, value.Text}
-			rules[folder] = rules[folder].or(rule)
+			rules[folder] = rules[folder].Or(rule)
 			end := len(strings.TrimSuffix(value.Text, "/"))
 			t.header.FolderEnds[end/8%len(t.header.FolderEnds)] |= 1 << (end % 8)
 		case Named:
@@ -85,42 +100,50 @@ func (s *cSecret) encodePaths(from Table[Path]) *table {
 	return t
 }
 
+// fixedBits is those of the table, the port and the family, which come before the address in its key.
+const fixedBits = 64
+
 // encodeAddresses gives each entry the rules of the wider prefixes too, since a trie finds only the longest.
-func encodeAddresses(from Table[Address]) *table {
-	const fixedBits = 64 // the table, the port and the family come before the address
+func encodeAddresses(from Table[Address], learn bool) *table {
 	t := newTable(from)
+	if learn {
+		t.header.Learns, t.header.Refined = 1, 1
+	}
+	named := patterns{}
 	for value, rule := range from.Rules {
-		address := value.Prefix.Addr()
-		for bits := range value.Prefix.Bits() {
-			rule = rule.or(from.Rules[Address{netip.PrefixFrom(address, bits).Masked(), value.Port}])
-		}
-		key := cAddressKey{PrefixBits: uint32(fixedBits + value.Prefix.Bits()), To: cEndpoint{Port: value.Port, Family: 6}}
-		if address.Is4() {
-			key.To.Family = 4
-		}
-		for i, word := range slices.Collect(slices.Chunk(address.AsSlice(), 4)) {
-			key.To.Address[i] = binary.NativeEndian.Uint32(word)
-		}
-		t.addresses[key] = encodeRule(rule)
 		if value.Port != 0 {
 			t.header.HasPorts = 1
 		}
+		if !value.Prefix.IsValid() {
+			named.add(value.Domain.pattern(), value.Port, rule)
+			continue
+		}
+		address := value.Prefix.Addr()
+		for bits := range value.Prefix.Bits() {
+			rule = rule.Or(from.Rules[Address{Prefix: netip.PrefixFrom(address, bits).Masked(), Port: value.Port}])
+		}
+		key := cAddressKey{PrefixBits: uint32(fixedBits + value.Prefix.Bits()), To: cEndpoint{Port: value.Port}}
+		key.To.Address, key.To.Family = encodeAddress(address)
+		t.addresses[key] = encodeRule(rule)
 	}
-	return t
+	return named.into(t)
 }
 
 // bytesOf views a generated struct, which has neither pointers nor unnamed padding.
-func bytesOf[T cTable | cPathKey | cAddressKey | cRule | cRecord | cParent](v *T) []byte {
+func bytesOf[T cTable | cPathKey | cAddressKey | cNameKey | cRule | cRecord | cTarget | cParent](v *T) []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(v)), unsafe.Sizeof(*v))
 }
 
 func (t *table) sum() digest {
-	entries := make([]string, 0, len(t.paths)+len(t.addresses))
+	entries := make([]string, 0, t.entries())
 	for key, rule := range t.paths {
 		entries = append(entries, "p"+string(bytesOf(&key))+string(bytesOf(&rule)))
 	}
 	for key, rule := range t.addresses {
 		entries = append(entries, "a"+string(bytesOf(&key))+string(bytesOf(&rule)))
+	}
+	for key := range t.names {
+		entries = append(entries, "n"+string(bytesOf(&key)))
 	}
 	slices.Sort(entries)
 
@@ -133,9 +156,9 @@ func (t *table) sum() digest {
 }
 
 // hold returns the kernel's copy of t, storing it if no other subject has. No subject can see a
-// table before it is whole. A nil table needs no copy.
+// table before it is whole. An empty table needs no copy.
 func (k *Kernel) hold(t *table) (*table, error) {
-	if t == nil {
+	if t.isEmpty() {
 		return nil, nil
 	}
 	t.digest = t.sum()
@@ -151,7 +174,9 @@ func (k *Kernel) hold(t *table) (*table, error) {
 	if t.id >= limit {
 		return nil, fmt.Errorf("%w for more than %d different rule tables", ErrFull, limit-1)
 	}
-	k.generation++
+	if k.generation += maxSets; k.generation < maxSets {
+		k.generation += maxSets // 0 is what a new flow is marked with
+	}
 	t.header.Generation, t.users = k.generation, 1
 	k.tables[t.digest], k.tableIDs[t.id] = t, true
 	if err := k.store(t); err != nil {
@@ -170,6 +195,12 @@ func (k *Kernel) store(t *table) error {
 	for key, rule := range t.addresses {
 		key.Table = t.id
 		if err := put(k.maps.Maps["address_rules"], key, rule, "network rules"); err != nil {
+			return err
+		}
+	}
+	for key, id := range t.names {
+		key.Table = uint16(t.id)
+		if err := put(k.maps.Maps["name_rules"], key, id, "name rules"); err != nil {
 			return err
 		}
 	}
@@ -206,6 +237,12 @@ func (k *Kernel) release(t *table) error {
 	for key := range t.addresses {
 		key.Table = t.id
 		if err := remove(k.maps.Maps["address_rules"], key); err != nil {
+			return err
+		}
+	}
+	for key := range t.names {
+		key.Table = uint16(t.id)
+		if err := remove(k.maps.Maps["name_rules"], key); err != nil {
 			return err
 		}
 	}

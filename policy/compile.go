@@ -99,7 +99,6 @@ func (c *compiler) compileBehaviors(spec *v1alpha1.RuntimePolicySpec, root *fiel
 	for i, b := range behaviors {
 		entry := at.Index(i)
 		c.checkOneKind(b, entry)
-		c.refusePending(b, entry)
 		open.add(b.Open, entry.Child("open"))
 		exec.add(b.Exec, entry.Child("exec"))
 		network.add(b.Network, entry.Child("network"))

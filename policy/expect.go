@@ -36,9 +36,11 @@ func (p Policy) Needs(behavior coverage.Behavior, kind coverage.Kind) []coverage
 	return behavior.Needs(kind)
 }
 
-// usesDomains is true of network rules that have a domain, or an expression that may yield one.
+// usesDomains is true of network rules that have a domain, an expression that may yield one, or a
+// filter that reads one.
 func (p Policy) usesDomains() bool {
-	return p.Network.Computed || slices.ContainsFunc(p.Network.Deny, Network.IsDomain) || slices.ContainsFunc(p.Network.Allow, Network.IsDomain)
+	return p.Network.Computed || p.Filter.ReadsDomain() || slices.ContainsFunc(p.Network.Deny, Network.IsDomain) ||
+		slices.ContainsFunc(p.Network.Allow, Network.IsDomain) || slices.ContainsFunc(p.Network.Excepted(), Network.IsDomain)
 }
 
 // Enforces reports whether violations of the policy are to be refused.

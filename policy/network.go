@@ -61,9 +61,6 @@ func parseNetwork(value string) (n Network, warning string, err error) {
 	}
 	if isDomain(host) {
 		domain, _, err := parseDomain(host)
-		if err == nil {
-			err = errors.New("is a domain name, which is not supported by this version; write an address or a CIDR")
-		}
 		return Network{Domain: domain, Port: port}, "", err
 	}
 	prefix, err := parsePrefix(host)

@@ -40,28 +40,28 @@ func TestParseNetwork(t *testing.T) {
 
 func TestParseNetworkRefuses(t *testing.T) {
 	for value, want := range map[string]string{
-		"":                    "not an IP address",
-		"192.0.2":             "not an IP address",
-		"192.0.2.256":         "not an IP address",
-		"192.0.2.010":         "not an IP address",
-		"192.0.2.*":           "not an IP address",
-		"192.0.2.7, 1":        "not an IP address",
-		"[2001:db8::1":        "not an IP address",
-		":443":                "not an IP address",
-		"192.0.2.7:":          "bad port",
-		"192.0.2.7:0":         "bad port",
-		"192.0.2.7:65536":     "bad port",
-		"192.0.2.7:https":     "bad port",
-		"192.0.2.7:80-90":     "bad port",
-		"192.0.2.0/33":        "from 0 to 32",
-		"2001:db8::/129":      "from 0 to 128",
-		"2001:db8::/32:443":   "needs brackets",
-		"fe80::1%eth0":        "has a zone",
-		"*:443":               `"0.0.0.0/0:443"`,
-		"https://example.com": "is a URL",
-		"localhost":           "domain name, which is not supported by this version",
-		"Example.COM.:443":    "domain name, which is not supported by this version",
-		"*.example.com":       "domain name, which is not supported by this version",
+		"":                      "not an IP address",
+		"192.0.2":               "not an IP address",
+		"192.0.2.256":           "not an IP address",
+		"192.0.2.010":           "not an IP address",
+		"192.0.2.*":             "not an IP address",
+		"192.0.2.7, 1":          "not an IP address",
+		"[2001:db8::1":          "not an IP address",
+		":443":                  "not an IP address",
+		"192.0.2.7:":            "bad port",
+		"192.0.2.7:0":           "bad port",
+		"192.0.2.7:65536":       "bad port",
+		"192.0.2.7:https":       "bad port",
+		"192.0.2.7:80-90":       "bad port",
+		"192.0.2.0/33":          "from 0 to 32",
+		"2001:db8::/129":        "from 0 to 128",
+		"2001:db8::/32:443":     "needs brackets",
+		"fe80::1%eth0":          "has a zone",
+		"*:443":                 `"0.0.0.0/0:443"`,
+		"https://example.com":   "is a URL",
+		"a..example.com":        "empty label",
+		"api.*.example.com:443": "wildcard",
+		"example.com/path":      "not an IP address or a domain name",
 	} {
 		if _, _, err := parseNetwork(value); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("parseNetwork(%q): error %v, want one with %q", value, err, want)
@@ -94,7 +94,7 @@ func FuzzParseNetwork(f *testing.F) {
 			checkPrintable(t, err.Error())
 			return
 		}
-		if !n.Prefix.IsValid() || n.Prefix != n.Prefix.Masked() || n.Prefix.Addr().Is4In6() {
+		if n.Prefix.IsValid() == n.IsDomain() || n.Prefix != n.Prefix.Masked() || n.Prefix.Addr().Is4In6() {
 			t.Fatalf("parseNetwork(%q) = %v, which is not canonical", value, n.Prefix)
 		}
 		if again, warning, err := parseNetwork(n.String()); again != n || warning != "" || err != nil {

@@ -4,17 +4,10 @@
 
 #include "match.h"
 #include "quick.h"
+#include "refine.h"
 #include "report.h"
 #include "runtime.h"
 #include "scratch.h"
-
-// One open or exec of a subject that has rules for it.
-struct operation {
-	const struct subject *subject;
-	const struct table *table;
-	struct tally *tally;
-	struct scratch *s;
-};
 
 // begin reports whether there is anything to judge. If so, the caller gives the scratch back.
 static __always_inline bool begin(struct operation *op, enum stream stream)
@@ -76,8 +69,10 @@ static __always_inline bool judge_open(struct operation *op, bool quick, bool ca
 	if (is_runtime(op->subject, bpf_get_current_task_btf()))
 		return false;
 
-	bool refuse = can_refuse && enforced(&r->violated, op->table);
 	r->key = (struct repeat_key){{s->match.hash[0], s->match.hash[1]}, op->subject->binding, .stream = STREAM_OPEN};
+	if (op->table->refined)
+		refine(s, true);
+	bool refuse = can_refuse && enforced(&r->violated, op->table);
 	COUNT(op->tally->observed[STREAM_OPEN]);
 	if (!count_repeat(&r->key)) {
 		r->flags |= refuse ? FLAG_REFUSED : 0;
@@ -149,6 +144,8 @@ static __always_inline bool judge_exec(struct operation *op, struct linux_binprm
 	if (is_runtime(op->subject, task) && !has_entered(op->subject, task))
 		return false;
 
+	if (op->table->refined)
+		refine(s, true);
 	bool refuse = before && enforced(&r->violated, op->table);
 	r->flags |= refuse ? FLAG_REFUSED : 0;
 	send_exec(op, before);

@@ -18,6 +18,7 @@ enum { false, true };
 
 #define EPERM 1
 #define EINVAL 22
+#define SECOND 1000000000ULL
 
 #define FMODE_EXEC 0x20 // also set in f_flags, on the opens that an exec makes
 #define FMODE_PATH 0x4000
@@ -35,6 +36,8 @@ enum { false, true };
 #define IPPROTO_UDPLITE 136
 #define IPPROTO_MPTCP 262
 #define TCP_ESTABLISHED 1
+#define TCP_SYN_SENT 2
+#define TCP_CLOSE 7
 #define TCP_LISTEN 10
 
 #define BPF_MAP_TYPE_HASH 1
@@ -119,14 +122,15 @@ struct pt_regs { unsigned long cx, dx, si, orig_ax; };
 struct pt_regs { u64 regs[31], pstate; __s32 syscallno; };
 #endif
 
-struct sock { u32 sk_max_ack_backlog; };
+typedef struct { int owned; } socket_lock_t;
+struct sock { socket_lock_t sk_lock; u32 sk_max_ack_backlog; };
 struct inet_sock { struct sock sk; };
 struct inet_connection_sock { struct inet_sock icsk_inet; };
-struct tcp_sock { struct inet_connection_sock inet_conn; };
+struct tcp_sock { struct inet_connection_sock inet_conn; u32 snd_una; u64 bytes_acked; };
 
-struct bpf_sock { u32 type, protocol, src_port, dst_ip4, state; __be16 dst_port; };
+struct bpf_sock { u32 type, protocol, src_port, dst_ip4, dst_ip6[4], state; __be16 dst_port; };
 struct bpf_sock_addr { u32 user_ip4, user_ip6[4], user_port, protocol; struct bpf_sock *sk; };
-struct __sk_buff { struct bpf_sock *sk; };
+struct __sk_buff { u32 len, gso_size; struct bpf_sock *sk; };
 
 #pragma clang attribute pop
 
@@ -163,6 +167,8 @@ static __always_inline long read_user_string(void *to, u32 size, u64 from)
 		read_kernel(&value_, sizeof(((struct type *)0)->field), (address) + OFFSET(type, field)); \
 		value_;                                                                         \
 	})
+
+static __always_inline u32 least(u32 a, u32 b) { return a < b ? a : b; }
 
 // BOUND gives x & mask in a way that the compiler cannot optimise out of the verifier's sight.
 #define BOUND(x, mask)                                    \

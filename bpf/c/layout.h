@@ -13,9 +13,19 @@
 #define MASK_WORDS 4 // a bit for each policy of a subject
 #define FILTER_WORDS 128
 #define FOLDER_WORDS 64
+#define MIX_WORDS 8
+#define DOMAIN_BYTES 254 // with the NUL
+#define ALPN_BYTES 64    // one more than a rule can have, so that no longer one matches
+#define HELD_NAMES 4
+#define SETS 4 // how many processes' programs can judge one cgroup at a time
 
-// A stream is one kind of record. The first three each have a rule table.
-enum stream { STREAM_OPEN, STREAM_EXEC, STREAM_NETWORK, STREAM_ARGS, STREAM_COUNT };
+// A stream is one kind of record. Those before STREAM_ARGS each have a rule table.
+enum stream { STREAM_OPEN, STREAM_EXEC, STREAM_NETWORK, STREAM_PROTOCOL, STREAM_DNS, STREAM_ARGS, STREAM_COUNT };
+
+enum kind { KIND_UNCLASSIFIED = 1, KIND_TLS, KIND_QUIC, KIND_SSH, KIND_DNS, KIND_HTTP1, KIND_HTTP2 };
+
+// What makes two operations differ, besides their target and verdict.
+enum apart { APART_NEVER, APART_BY_PROCESS, APART_ALWAYS };
 
 enum form { FORM_EXACT, FORM_BELOW, FORM_NAMED, FORM_APPLET };
 
@@ -29,30 +39,39 @@ enum flag {
 	FLAG_UNRESOLVED = 1 << 6,  // the path could not be built
 	FLAG_APPLET = 1 << 7,      // the target is followed by a NUL and the invoked name
 	FLAG_SCRIPT = 1 << 8,      // a script's path as it was given, for user space to resolve and judge
+	FLAG_APART = 1 << 9,       // every such operation has to cross the ring
 };
 
 enum limit {
 	REPEAT_BUDGET = 16384, // how many different operations of one binding have their repeats counted here
 	SCRATCH_TRIES = 16,    // there are two scratches a CPU, and this many more
+	MAX_EXCEPTIONS = 64,   // in one table
+	NAME_SLOTS = 16,       // how many names one address can have
+	LEARN_BUDGET = 4096,   // pairs of name and address for one subject; half as many for names that no rule has
+	OPENING_BYTES = 16384, // how much of a connection is read to classify it
+	CANARY_DNS_PORT = 5300, // stands for 53, which the canary may lack the privilege to bind
+	FAMILY_NAME = 1,       // in an address rule, whose address is then the id of a name rule
 };
 
 struct settings {
 	u64 salt;          // changes with the set of subjects, which voids the outside map
 	u32 pid_namespace; // report pids as this namespace sees them; 0 for the initial one
 	u32 trace_execs;   // exec-trace is attached
+	u64 booted;        // the Unix time, in nanoseconds, at which CLOCK_BOOTTIME was 0
 };
 
-// The secret keys of the path hash: two lanes for each word of a path, then of a name.
-struct secret { u64 key[PATH_WORDS + NAME_WORDS][2]; };
+// The secret keys of the path hash: two lanes for each word of a path, then of a name, then of
+// what else tells operations apart.
+struct secret { u64 key[PATH_WORDS + NAME_WORDS + MIX_WORDS][2]; };
 
 // A subject's entry is only ever replaced whole, so all of its rules change at once.
 struct subject {
 	u64 cgroup;
-	u32 slot;     // its tally
-	u32 binding;  // names this pairing of subject and rules in records and repeats
-	u32 table[3]; // by stream; 0 for no rules
-	u32 canary;   // send every operation through the ring
-	u32 mounts;   // a container's mount namespace; 0 for a subject that no runtime enters
+	u32 slot;               // its tally
+	u32 binding;            // names this pairing of subject and rules in records and repeats
+	u32 table[STREAM_ARGS]; // by stream; 0 for no rules
+	u32 canary;             // send every operation through the ring
+	u32 mounts;             // a container's mount namespace; 0 for a subject that no runtime enters
 	u32 unused;
 };
 
@@ -60,8 +79,11 @@ struct subject {
 struct tally {
 	u64 observed[STREAM_COUNT];
 	u64 dropped[STREAM_COUNT];    // the ring had no room
-	u64 unresolved[STREAM_COUNT]; // no path could be built
-	u64 unjudged[STREAM_COUNT];   // no scratch space was free
+	u64 unresolved[STREAM_COUNT]; // no path could be built, no ALPN was within reach, or DNS could not be followed
+	u64 unjudged[STREAM_COUNT];   // there was no working memory
+	u64 malformed[STREAM_COUNT];  // messages that begin as DNS or TLS, and are not
+	u64 older;                    // segments of connections whose first data was never seen
+	u64 learned, unlearned;       // names that took a new slot, and names of rules that found none
 	u64 rings;                    // opens through io_uring that the backend cannot see
 	u64 escapes;                  // processes that left the cgroup
 	u64 root;                     // the dentry that was / when the subject was first seen
@@ -71,16 +93,24 @@ struct tally {
 
 struct mask { u64 word[MASK_WORDS]; };
 
+// An exception has a bit of its own, after those of the policies, in the allow masks of its values.
+struct exception { u32 expires; u16 bit, policy; }; // in Unix seconds
+
 // The rules of one behavior, for all of a subject's policies.
 struct table {
 	struct mask default_deny, enforcing;
-	u32 generation;
-	u16 has_applets, has_ports;
+	u32 generation; // modulo SETS it is the same for all tables of one process
+	u8 has_applets, has_ports, has_alpn;
+	u8 learns;      // addresses go by the names that the subject was given them for
+	u8 refined;     // a violation has to go through refine
+	u8 apart;
+	u8 exception_count, unused[5];
 	// These spare most lookups: the lengths of folder and name rules, modulo the bits that there
 	// are, and a Bloom filter of all path rules.
 	u8 folder_ends[FOLDER_WORDS];
 	u64 name_lengths;
 	u64 filter[FILTER_WORDS];
+	struct exception exceptions[MAX_EXCEPTIONS];
 };
 
 struct rule { struct mask deny, allow; };
@@ -88,6 +118,61 @@ struct path_key { u64 hash[2]; u32 table, form; };
 
 struct endpoint { u16 port; u16 family; u32 address[4]; }; // the port in host order; family 4 or 6
 struct address_key { u32 prefix_bits; u32 table; struct endpoint to; };
+
+// A domain is written backwards, and a protocol as its kind and then its ALPN. A whole one ends in a
+// NUL, so a rule that has none is a wildcard.
+struct name_key { u32 prefix_bits; u16 table; u8 text[DOMAIN_BYTES]; };
+struct name { u64 hash; u32 len; struct name_key key; };
+
+// The target of a network, protocol or dns record, which ends where the name does.
+struct target { struct endpoint peer; u32 unused; struct name name; };
+
+// A name that a subject was given an address for. An address's slots are taken in order.
+struct lesson_key { u64 cgroup; u32 address[4], family, slot; };
+struct lesson { u64 learned, expires, rule; struct name name; }; // on CLOCK_BOOTTIME; the id of its name rule, or 0
+
+// The names that a flow goes by for as long as it lasts, whatever their TTLs.
+struct origin { u64 seen; struct endpoint peer; u32 count; struct name names[HELD_NAMES]; };
+struct origin_key { u64 socket; struct endpoint peer; u32 unused; };
+
+struct question_key { u64 socket, name; u32 resolver[4], id, unused; };
+
+// A field is read a byte at a time, so it does not matter where a segment ends.
+struct field { u64 value; u32 skip; u16 phase, need; };
+
+// How far a DNS message has been read.
+struct message {
+	struct field field;
+	u64 hash, address;     // of the name so far; the first half of an IPv6 address
+	u32 next, known;       // the next sequence number, once it is known
+	u32 size, left;
+	u32 jump;              // one more than the offset that a pointer has led to
+	u32 chain_ttl, ttl;
+	u16 id, questions, answers, type;
+	u8 name_len, label_left, hops, truncated;
+	char text[2 * NAME_BYTES]; // filled backwards from DOMAIN_BYTES - 1
+};
+struct dialogue { struct message out, in; };
+
+// The generations of the tables, one for each set of programs, that a flow has passed or been reported under.
+struct marks { u32 passed[SETS], reported[SETS]; };
+
+// How far the first data of a connection has been read.
+struct opening {
+	struct field field;
+	u64 method, header;
+	u32 first, read; // the initial sequence number, and the bytes since
+	u32 record_left, hello_left;
+	u8 kind, method_len, header_len, alpn_len, alpn_left, malformed, cut, unused;
+	struct marks marks;
+	char alpn[ALPN_BYTES];
+};
+
+// An exchange of datagrams. Its kind is 0 if the peer started it.
+struct exchange { u64 seen, socket; u32 kind, unused; struct marks marks; };
+
+// The part of a packet that is still to be read.
+struct cursor { u32 begin, at, end, segment, sequence; u16 opens, closes; };
 
 struct repeat_key { u64 identity[2]; u32 binding; u16 port; u8 family, stream; };
 
@@ -120,6 +205,16 @@ struct scratch {
 	char raw[PATH_BYTES + 1024];
 	struct record record;
 	char data[2 * 8192 + 256];
+
+	u32 index, unused; // its own, in the map
+	u64 now;
+	struct cursor cursor;
+	struct name name;
+	struct { u64 rule, rank; u32 port, adds, denied, unused; } named; // see find_name and consider
+	struct { struct lesson_key key; u64 seen; u32 slot, worth; struct lesson value; } lesson;
+	struct question_key question;
+	struct origin origin;   // until a map has a place for it
+	struct message message; // a datagram's
 };
 
 #define DATA_AT (__builtin_offsetof(struct scratch, data) - __builtin_offsetof(struct scratch, raw))
@@ -161,13 +256,26 @@ MAP(members, TASK_STORAGE, int, u64, 0, BPF_F_NO_PREALLOC); // the subject that 
 MAP(runtimes, TASK_STORAGE, int, u64, 0, BPF_F_NO_PREALLOC); // the subject that a process is setting up
 MAP(flows, LRU_HASH, struct flow_key, struct flow, 8192, 0);
 MAP(reported, SK_STORAGE, int, u32, 0, BPF_F_NO_PREALLOC); // the table generation that a socket was reported under
+MAP(name_rules, LPM_TRIE, struct name_key, u64, 131072, BPF_F_NO_PREALLOC); // gives the id of the narrowest
+MAP(lessons, HASH, struct lesson_key, struct lesson, 131072, BPF_F_NO_PREALLOC);
+MAP(forgotten, ARRAY, u32, u64, 2048, 0); // by tally: how many of its learned names are gone again
+MAP(questions, LRU_HASH, struct question_key, u64, 8192, 0); // when each open one was asked
+MAP(dialogues, SK_STORAGE, int, struct dialogue, 0, BPF_F_NO_PREALLOC);
+MAP(tcp_origins, SK_STORAGE, int, struct origin, 0, BPF_F_NO_PREALLOC);
+MAP(udp_origins, LRU_HASH, struct origin_key, struct origin, 2048, 0);
+MAP(openings, SK_STORAGE, int, struct opening, 0, BPF_F_NO_PREALLOC);
+MAP(exchanges, LRU_HASH, struct flow_key, struct exchange, 16384, 0);
 
 RING(file_ring, 4 << 20);
 RING(args_ring, 1 << 20);
 RING(network_ring, 1 << 20);
+RING(dns_ring, 1 << 20);
 
 // Keeps the types that no map mentions in the object's BTF, for the Go bindings.
-const volatile struct { enum stream stream; enum form form; enum flag flag; enum limit limit; struct parent parent; } exported;
+const volatile struct {
+	enum stream stream; enum form form; enum flag flag; enum limit limit; enum kind kind; enum apart apart;
+	struct parent parent; struct target target;
+} exported;
 
 static __always_inline void *element(void *array, u32 index) { return bpf_map_lookup_elem(array, &index); }
 

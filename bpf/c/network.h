@@ -3,32 +3,21 @@
 // judged too, for connections that were open before the rules and for sockets that have no such hook.
 #pragma once
 
+#include "names.h"
 #include "packet.h"
-#include "report.h"
-#include "scratch.h"
-#include "subject.h"
 
-#define PASS 1
-#define DROP 0
-#define FLOW_IDLE_NS (180 * 1000000000ULL) // how long after a peer's last datagram it may be answered
-
-// violates looks a peer up. An entry holds the rules of every wider prefix, so the longest match is enough.
-static __always_inline bool violates(struct mask *violated, const struct subject *subject, const struct table *table,
-                                     const struct endpoint *peer)
+// may_violate gathers the rules for a peer's address. Only a peer that it is true of needs weighing.
+static __always_inline bool may_violate(struct rule *found, const struct subject *subject, const struct table *table,
+                                        const struct endpoint *peer)
 {
 	struct address_key key = {64 + (peer->family == 4 ? 32 : 128), subject->table[STREAM_NETWORK], *peer};
-	struct rule found = {};
-	const struct rule *rule;
-
-	if (table->has_ports && key.to.port && (rule = bpf_map_lookup_elem(&address_rules, &key)))
-		found = *rule;
-	key.to.port = 0;
-	if ((rule = bpf_map_lookup_elem(&address_rules, &key)))
-		add_rule(&found, rule);
-	return verdict(violated, table, &found);
+	struct mask violated;
+	*found = (struct rule){};
+	find_address(found, table, &key);
+	return verdict(&violated, table, found) || learns(table);
 }
 
-// is_answer reports whether the peer started the flow. Only flows that would violate a rule are tracked.
+// is_answer reports whether the peer started the flow. Only flows that may violate a rule are tracked.
 static __always_inline bool is_answer(const struct flow_key *key, bool expires)
 {
 	const struct flow *flow = bpf_map_lookup_elem(&flows, key);
@@ -56,30 +45,23 @@ static __always_inline bool first_report(struct bpf_sock *sk, const struct table
 	return first;
 }
 
-static __always_inline void report_peer(const struct subject *subject, const struct endpoint *peer,
-                                        const struct mask *violated, bool refuse, bool by_current)
+// weigh reports whether a peer violates a policy, given its names too, and if so prepares its record.
+// A flow that starts has none of the names that its socket held before.
+static __always_inline bool weigh(struct operation *op, const struct endpoint *peer, struct bpf_sock *sk, u64 socket,
+                                  bool starts, bool by_current)
 {
-	struct tally *tally = element(&tallies, subject->slot);
-	if (!tally)
-		return;
-	struct repeat_key key = {.binding = subject->binding, peer->port, peer->family, STREAM_NETWORK};
-	__builtin_memcpy(key.identity, peer->address, sizeof(key.identity));
-	COUNT(tally->observed[STREAM_NETWORK]);
-	if (count_repeat(&key))
-		return;
+	struct scratch *s = op->s;
+	aim(s, peer);
+	if (learns(op->table))
+		add_names(s, op->subject, sk, socket, starts);
+	return violates(op, STREAM_NETWORK, by_current);
+}
 
-	struct scratch *s = take_scratch();
-	if (!s) {
-		COUNT(tally->dropped[STREAM_NETWORK]);
-		return;
-	}
-	s->root = tally->root;
-	s->record.key = key;
-	s->record.violated = *violated;
-	s->record.target_len = 0;
-	s->record.flags = refuse ? FLAG_REFUSED : 0;
-	send_first(&network_ring, s, subject, tally, STREAM_NETWORK, by_current);
-	give_scratch(s);
+// unweighed is the answer for a peer that there is no scratch to weigh in: that of its address alone.
+static __always_inline int unweighed(const struct table *table, const struct rule *found)
+{
+	struct mask violated;
+	return verdict(&violated, table, found) && enforced(&violated, table) ? DROP : PASS;
 }
 
 static __always_inline int judge_call(struct bpf_sock_addr *call, struct flow_key *flow)
@@ -102,8 +84,8 @@ static __always_inline int judge_call(struct bpf_sock_addr *call, struct flow_ke
 	if (has_ports(flow->protocol))
 		flow->peer.port = bpf_ntohs(call->user_port);
 
-	struct mask violated;
-	if (!violates(&violated, subject, table, &flow->peer))
+	struct rule found;
+	if (!may_violate(&found, subject, table, &flow->peer))
 		return PASS;
 	struct bpf_sock *sk = call->sk;
 	flow->cgroup = subject->cgroup;
@@ -111,12 +93,19 @@ static __always_inline int judge_call(struct bpf_sock_addr *call, struct flow_ke
 	if (sk->type != SOCK_STREAM && is_answer(flow, true))
 		return PASS;
 
-	bool refuse = enforced(&violated, table);
-	// An IPv6 socket that is connected to an IPv4 peer comes here for every send.
-	if (!refuse && !first_report(sk, table) && sk->state == TCP_ESTABLISHED && flow->peer.family == 4 &&
-	    sk->dst_ip4 == address[0] && bpf_ntohs(sk->dst_port) == flow->peer.port)
-		return PASS;
-	report_peer(subject, &flow->peer, &violated, refuse, true);
+	struct operation op = {subject, table};
+	if (!equip(&op, STREAM_NETWORK))
+		return unweighed(table, &found);
+	op.s->found = found;
+	bool refuse = false;
+	if (weigh(&op, &flow->peer, sk, with_names ? bpf_get_socket_cookie(call) : 0, true, true)) {
+		refuse = op.s->record.flags & FLAG_REFUSED;
+		// An IPv6 socket that is connected to an IPv4 peer comes here for every send.
+		if (refuse || first_report(sk, table) || sk->state != TCP_ESTABLISHED || flow->peer.family != 4 ||
+		    sk->dst_ip4 != address[0] || bpf_ntohs(sk->dst_port) != flow->peer.port)
+			report(&network_ring, &op, STREAM_NETWORK, true);
+	}
+	give_scratch(op.s);
 	return refuse ? DROP : PASS;
 }
 
@@ -140,20 +129,6 @@ SEC("cgroup/connect6") int connect6(struct bpf_sock_addr *call) { return judge_c
 SEC("cgroup/sendmsg4") int sendmsg4(struct bpf_sock_addr *call) { return judge_call4(call); }
 SEC("cgroup/sendmsg6") int sendmsg6(struct bpf_sock_addr *call) { return judge_call6(call); }
 
-// has_backlog is true of a TCP listener and of what it accepted, which inherits the figure. That
-// holds for connections older than the rules too. The flows map covers a backlog of zero.
-static __always_inline bool has_backlog(struct bpf_sock *sk)
-{
-	struct tcp_sock *tcp = bpf_skc_to_tcp_sock(sk);
-	return tcp && tcp->inet_conn.icsk_inet.sk.sk_max_ack_backlog;
-}
-
-static __always_inline struct bpf_sock *socket_of(struct __sk_buff *skb)
-{
-	struct bpf_sock *sk = skb->sk;
-	return sk ? bpf_sk_fullsock(sk) : NULL;
-}
-
 SEC("cgroup_skb/egress")
 int egress(struct __sk_buff *skb)
 {
@@ -170,19 +145,27 @@ int egress(struct __sk_buff *skb)
 		return PASS;
 
 	struct flow_key flow = {subject->cgroup};
-	struct mask violated;
-	if (!read_flow(skb, &flow, false) || !violates(&violated, subject, table, &flow.peer))
+	struct rule found;
+	if (read_flow(skb, &flow, false) < 0 || !may_violate(&found, subject, table, &flow.peer))
 		return PASS;
-
-	bool is_flow = type != SOCK_RAW && flow.peer.port, refuse = enforced(&violated, table);
+	bool is_flow = type != SOCK_RAW && flow.peer.port;
 	if (is_flow && is_answer(&flow, type != SOCK_STREAM))
 		return PASS;
-	if (is_flow && !refuse && type != SOCK_STREAM)
+
+	struct operation op = {subject, table};
+	if (!equip(&op, STREAM_NETWORK))
+		return unweighed(table, &found);
+	op.s->found = found;
+	bool by_current = sent_by_current(sk, flow.protocol);
+	bool violated = weigh(&op, &flow.peer, sk, with_names ? bpf_get_socket_cookie(skb) : 0, false, by_current);
+	bool refuse = op.s->record.flags & FLAG_REFUSED;
+	if (is_flow && !refuse && type != SOCK_STREAM && (violated || sk->state != TCP_ESTABLISHED))
 		track(&flow, false);
 
-	// A flow is one operation; anything else is one a packet. TCP also sends from timers, in any task.
-	if (!is_flow || first_report(sk, table))
-		report_peer(subject, &flow.peer, &violated, refuse, type != SOCK_STREAM && flow.protocol != IPPROTO_SCTP);
+	// A flow is one operation; anything else is one a packet.
+	if (violated && (!is_flow || first_report(sk, table)))
+		report(&network_ring, &op, STREAM_NETWORK, by_current);
+	give_scratch(op.s);
 	return refuse ? DROP : PASS;
 }
 
@@ -203,12 +186,12 @@ int ingress(struct __sk_buff *skb)
 		return PASS;
 
 	struct flow_key flow = {subject->cgroup};
-	struct mask violated;
-	if (!read_flow(skb, &flow, true) || !flow.peer.port)
+	struct rule found;
+	if (read_flow(skb, &flow, true) < 0 || !flow.peer.port)
 		return PASS;
 
 	// A connected socket chose its peer, whose datagrams can keep a flow alive but not start one.
-	if (state == TCP_ESTABLISHED ? is_answer(&flow, false) : violates(&violated, subject, table, &flow.peer))
+	if (state == TCP_ESTABLISHED ? is_answer(&flow, false) : may_violate(&found, subject, table, &flow.peer))
 		track(&flow, true);
 	return PASS;
 }

@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
-// Reads the addresses and ports of an IPv4 or IPv6 packet.
+// Reads the addresses and ports of an IPv4 or IPv6 packet, and finds its payload.
 #pragma once
 
 #include "layout.h"
 
+#define PASS 1
+#define DROP 0
+#define FLOW_IDLE_NS (180 * SECOND) // how long after its last datagram a flow ends
 #define MAX_EXTENSIONS 6
 
 enum extension { HOP_BY_HOP = 0, ROUTING = 43, FRAGMENT = 44, AUTHENTICATION = 51, DESTINATION = 60 };
@@ -34,18 +37,19 @@ static __always_inline u32 skip_extensions(struct __sk_buff *skb, u16 *protocol)
 }
 
 // read_flow fills in the peer, local port and protocol of a zeroed flow. Ports that cannot be found stay 0.
-static __always_inline bool read_flow(struct __sk_buff *skb, struct flow_key *flow, bool inbound)
+// It returns the offset of the transport header, 0 if there is none, or -1 if this is no IP packet.
+static __always_inline int read_flow(struct __sk_buff *skb, struct flow_key *flow, bool inbound)
 {
 	union { u8 bytes[20]; u32 words[5]; } header;
 	u32 transport;
 	if (bpf_skb_load_bytes(skb, 0, &header, sizeof(header)))
-		return false;
+		return -1;
 
 	if (header.bytes[0] >> 4 == 6) {
 		flow->peer.family = 6;
 		flow->protocol = header.bytes[6];
 		if (bpf_skb_load_bytes(skb, inbound ? 8 : 24, flow->peer.address, 16))
-			return false;
+			return -1;
 		transport = skip_extensions(skb, &flow->protocol);
 	} else {
 		flow->peer.family = 4;
@@ -59,5 +63,62 @@ static __always_inline bool read_flow(struct __sk_buff *skb, struct flow_key *fl
 		flow->peer.port = bpf_ntohs(ports[!inbound]);
 		flow->local_port = bpf_ntohs(ports[inbound]);
 	}
-	return true;
+	return transport;
+}
+
+// find_payload points a cursor at what a TCP segment or a UDP datagram carries, which may be nothing.
+static __always_inline bool find_payload(struct __sk_buff *skb, struct cursor *c, u32 transport, u32 protocol)
+{
+	enum { FIN = 1, SYN = 2, RST = 4, UDP_HEADER = 8 };
+	struct { __be32 ports, sequence, acknowledged; u8 words, flags; } __attribute__((packed, aligned(4))) tcp;
+
+	*c = (struct cursor){.begin = transport + UDP_HEADER, .end = skb->len};
+	if (protocol == IPPROTO_UDP) {
+		c->segment = skb->gso_size; // one packet can stand for several datagrams
+	} else if (protocol == IPPROTO_TCP && !bpf_skb_load_bytes(skb, transport, &tcp, sizeof(tcp))) {
+		c->begin = transport + 4 * (tcp.words >> 4);
+		c->opens = !!(tcp.flags & SYN);
+		c->closes = tcp.flags & (FIN | RST);
+		c->sequence = bpf_ntohl(tcp.sequence) + c->opens;
+	} else {
+		return false;
+	}
+	c->at = c->begin;
+	return c->begin <= c->end;
+}
+
+static __always_inline void expect(struct field *f, u16 phase, u16 bytes)
+{
+	f->phase = phase;
+	f->need = bytes;
+	f->value = 0;
+}
+
+// add_byte reports whether the field is whole.
+static __always_inline bool add_byte(struct field *f, u8 byte)
+{
+	f->value = f->value << 8 | byte;
+	return !--f->need;
+}
+
+static __always_inline struct bpf_sock *socket_of(struct __sk_buff *skb)
+{
+	struct bpf_sock *sk = skb->sk;
+	return sk ? bpf_sk_fullsock(sk) : NULL;
+}
+
+// has_backlog is true of a TCP listener and of what it accepted, which inherits the figure. That
+// holds for connections older than the rules too, but not for a backlog of zero.
+static __always_inline bool has_backlog(struct bpf_sock *sk)
+{
+	struct tcp_sock *tcp = bpf_skc_to_tcp_sock(sk);
+	return tcp && tcp->inet_conn.icsk_inet.sk.sk_max_ack_backlog;
+}
+
+// sent_by_current reports whether the current task is the sender. TCP and SCTP also send from
+// timers, in any task, but TCP does not while a task has the socket locked.
+static __always_inline bool sent_by_current(struct bpf_sock *sk, u32 protocol)
+{
+	struct tcp_sock *tcp = bpf_skc_to_tcp_sock(sk);
+	return tcp ? tcp->inet_conn.icsk_inet.sk.sk_lock.owned : protocol != IPPROTO_SCTP;
 }

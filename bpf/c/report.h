@@ -65,7 +65,7 @@ static __always_inline void send_first(void *ring, struct scratch *s, const stru
 		tally->repeats_binding = subject->binding;
 		tally->repeats_used = 0;
 	}
-	if (!subject->canary && tally->repeats_used < REPEAT_BUDGET)
+	if (!subject->canary && !(r->flags & FLAG_APART) && tally->repeats_used < REPEAT_BUDGET)
 		r->flags |= FLAG_COUNTED;
 	if (!send(ring, s, tally, stream))
 		return;

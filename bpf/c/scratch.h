@@ -5,7 +5,15 @@
 
 #include "layout.h"
 
-static __always_inline struct scratch *take_scratch(void)
+// One operation of a subject that has rules for it.
+struct operation {
+	const struct subject *subject;
+	const struct table *table;
+	struct tally *tally;
+	struct scratch *s;
+};
+
+static __always_inline struct scratch *find_scratch(bool indexed)
 {
 	u32 first = 2 * bpf_get_smp_processor_id();
 
@@ -14,10 +22,18 @@ static __always_inline struct scratch *take_scratch(void)
 		struct scratch *s = element(&scratches, first + i);
 		if (s && !__sync_lock_test_and_set(&s->busy, 1)) {
 			s->record.flags = 0;
+			if (indexed)
+				s->index = first + i;
 			return s;
 		}
 	}
 	return NULL;
 }
+
+static __always_inline struct scratch *take_scratch(void) { return find_scratch(false); }
+
+// retype looks an indexed scratch up again. Linux 6.1 takes a map's key or value from another map,
+// but not from the argument of a global function.
+static __always_inline struct scratch *retype(struct scratch *s) { return s ? element(&scratches, s->index) : NULL; }
 
 static __always_inline void give_scratch(struct scratch *s) { __sync_lock_test_and_set(&s->busy, 0); }

@@ -2,8 +2,10 @@
 // All of Sightline's programs. The loader picks those of one source and backend at a time.
 
 #include "arguments.h"
+#include "dns.h"
 #include "escape.h"
 #include "network.h"
+#include "protocol.h"
 #include "security.h"
 #include "tracepoint.h"
 

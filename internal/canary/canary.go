@@ -26,6 +26,10 @@ const (
 	// Send sends a datagram that only the packet hook sees the peer of. The socket is bound to the
 	// peer's address and sends to 0.0.0.0, which the kernel turns into that address.
 	Send Verb = "send"
+	// Greet sends a datagram that begins as QUIC does.
+	Greet Verb = "greet"
+	// Resolve asks the peer for Name, and answers in its place with Address.
+	Resolve Verb = "resolve"
 
 	setUp Verb = "set up"
 )
@@ -40,10 +44,14 @@ type Operation struct {
 
 // Target returns what the operation is aimed at, as a finding would give it.
 func (o Operation) Target() string {
-	if o.File != "" {
+	switch {
+	case o.File != "":
 		return o.File
+	case o.Verb == Resolve:
+		return Name
+	default:
+		return o.Peer.String()
 	}
-	return o.Peer.String()
 }
 
 // Canary runs operations, one at a time.

@@ -25,8 +25,10 @@ func Main(parent helper.Conn, _ []string) error {
 			err = open("." + op.File)
 		case Exec:
 			err = run("."+op.File, op.Argument)
-		case Connect, SendTo, Send:
+		case Connect, SendTo, Send, Greet:
 			err = reach(op.Verb, op.Peer)
+		case Resolve:
+			err = resolve(op.Peer)
 		}
 
 		var answer syscall.Errno
@@ -101,7 +103,11 @@ func reach(verb Verb, peer netip.AddrPort) error {
 		}
 		address = &unix.SockaddrInet4{Port: int(peer.Port())}
 	}
-	return unix.Sendto(socket, []byte{0}, 0, address)
+	payload := make([]byte, 16)
+	if verb == Greet {
+		copy(payload, "\xc0\x00\x00\x00\x01") // a long header of version 1
+	}
+	return unix.Sendto(socket, payload, 0, address)
 }
 
 func sockaddr(peer netip.AddrPort) (int, unix.Sockaddr) {

@@ -64,7 +64,10 @@ func Examine(ctx context.Context, fileBackends []string) (result Result, err err
 		Ledger: ledger, FileBackends: fileBackends, Deliver: func(finding.Violation) bool { return true },
 		Policies: policy.Set{{
 			Name: "doctor", Mode: v1alpha1.ModeEnforce, Open: files, Exec: files,
-			Network: policy.Rules[policy.Network]{Deny: []policy.Network{{Prefix: netip.MustParsePrefix("192.0.2.0/24")}}},
+			Network:  policy.Rules[policy.Network]{Deny: []policy.Network{{Prefix: netip.MustParsePrefix("192.0.2.0/24")}}},
+			Protocol: policy.Rules[policy.Protocol]{Deny: []policy.Protocol{{Kind: policy.SSH}}},
+		}, {
+			Name: "doctor-dns", Mode: v1alpha1.ModeMonitor, DNS: policy.Rules[policy.Domain]{DefaultDeny: true},
 		}},
 	})
 	if err != nil {

@@ -67,6 +67,7 @@ func (b *books) post(s *Subject, tally bpf.Tally, read time.Time) {
 		b.ledger.Count(sourceOfStream(stream), coverage.Events{
 			Observed:  tally.Observed[stream] - last.Observed[stream] + fresh.observed,
 			Delivered: fresh.delivered,
+			Malformed: tally.Malformed[stream] - last.Malformed[stream],
 			Dropped:   map[coverage.DropReason]uint64{coverage.RingFull: ringFull, coverage.FindingsFull: fresh.noRoom},
 		})
 
@@ -74,14 +75,12 @@ func (b *books) post(s *Subject, tally bpf.Tally, read time.Time) {
 		lose(observation, coverage.EventsDropped, ringFull, "the ring of "+string(sourceOfStream(stream))+" was full")
 		lose(observation, coverage.EventsDropped, fresh.noRoom, "there was no room for more findings")
 		lose(enforcement, coverage.UnobservedRoute, fresh.slipped, text.Safe(fresh.slippedTarget)+" was reached, and could not be refused")
-		for _, key := range []coverage.Key{observation, enforcement} {
-			lose(key, coverage.UnobservedRoute, tally.Unresolved[stream]-last.Unresolved[stream]+fresh.unresolved, "a file's path could not be resolved")
-			lose(key, coverage.CapacityExceeded, tally.Unjudged[stream]-last.Unjudged[stream], "too many operations were being judged at once")
-		}
+		lose(observation, coverage.UnobservedRoute, fresh.unresolved, unresolvedPath)
+		lose(enforcement, coverage.UnobservedRoute, fresh.unresolved, unresolvedPath)
 	}
-	for _, kind := range []coverage.Kind{coverage.Observation, coverage.Enforcement} {
-		lose(s.key(coverage.Open, kind), coverage.UnobservedRoute, tally.RingOpens-last.RingOpens,
-			"a file was opened through io_uring, which the tracepoint backend cannot see")
+	for _, loss := range losses(tally, last, s.rules.rests(s.key(coverage.Network, coverage.Observation), coverage.DNSQuery)) {
+		lose(s.key(loss.behavior, coverage.Observation), loss.reason, loss.count, loss.what)
+		lose(s.key(loss.behavior, coverage.Enforcement), loss.reason, loss.count, loss.what)
 	}
 
 	// Nothing tells when such a process ends, so the gap stays open.
@@ -90,6 +89,42 @@ func (b *books) post(s *Subject, tally bpf.Tally, read time.Time) {
 			b.ledger.Raise(key, Escape(), since)
 		}
 	}
+}
+
+const unresolvedPath = "a file's path could not be resolved"
+
+// loss is operations of one behavior that the kernel could neither report nor refuse.
+type loss struct {
+	behavior coverage.Behavior
+	reason   coverage.Reason
+	count    uint64
+	what     string
+}
+
+// losses returns those between two tallies. If named is set, network rules go by what DNS teaches.
+func losses(now, last bpf.Tally, named bool) []loss {
+	const busy, unreadQuestion = "too many operations were being judged at once", "a DNS question could not be followed"
+	unresolved := func(stream bpf.Stream) uint64 { return now.Unresolved[stream] - last.Unresolved[stream] }
+	unjudged := func(stream bpf.Stream) uint64 { return now.Unjudged[stream] - last.Unjudged[stream] }
+	all := []loss{
+		{coverage.Open, coverage.UnobservedRoute, unresolved(bpf.StreamOpen), unresolvedPath},
+		{coverage.Open, coverage.UnobservedRoute, now.RingOpens - last.RingOpens, "a file was opened through io_uring, which the tracepoint backend cannot see"},
+		{coverage.Exec, coverage.UnobservedRoute, unresolved(bpf.StreamExec), unresolvedPath},
+		{coverage.Network, coverage.UnobservedRoute, unresolved(bpf.StreamNetwork), "a DNS answer could not be followed, so its names were not learned"},
+		{coverage.Network, coverage.CapacityExceeded, now.Unlearned - last.Unlearned, "there was no room to keep every name that a rule has for an address"},
+		{coverage.Protocol, coverage.UnobservedRoute, unresolved(bpf.StreamProtocol), "a TLS ClientHello had no ALPN within the bytes that are inspected"},
+		{coverage.Protocol, coverage.UnobservedRoute, now.Older - last.Older, "a connection that is older than the rules sent data, and what it speaks is unknown"},
+		{coverage.DNS, coverage.UnobservedRoute, unresolved(bpf.StreamDNS), unreadQuestion},
+	}
+	for stream := range bpf.Streams {
+		all = append(all, loss{behaviorOf(stream), coverage.CapacityExceeded, unjudged(stream), busy})
+	}
+	if named {
+		all = append(all,
+			loss{coverage.Network, coverage.UnobservedRoute, unresolved(bpf.StreamDNS), unreadQuestion},
+			loss{coverage.Network, coverage.CapacityExceeded, unjudged(bpf.StreamDNS), busy})
+	}
+	return all
 }
 
 // Escape is the cause of the gap that a subject has once a process has left its cgroup.

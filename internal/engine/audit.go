@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,17 +29,21 @@ func (e *Engine) audit(ctx context.Context) {
 	e.census.Store(&census{e.kernel.Fills(), err})
 	if e.prober != nil {
 		// If this fails, so does the next canary.
-		_ = e.prober.links.Check()
-		_ = e.link(e.prober)
+		for _, hooks := range cgroupHooks() {
+			_ = e.prober.linksOf(hooks).Check()
+			_ = e.link(e.prober, hooks)
+		}
 	}
 
 	e.pinShared()
 	for _, s := range e.subjects {
 		if damage := damaged[s.armed]; damage != nil {
-			e.recordDamage(s, "", damage)
+			e.recordDamage(s, s.rules.keys, damage)
 		}
-		if damage := s.links.Check(); damage != nil && !s.vanished() {
-			e.recordDamage(s, coverage.Network, damage)
+		for _, hooks := range cgroupHooks() {
+			if damage := s.linksOf(hooks).Check(); damage != nil && !s.vanished() {
+				e.recordDamage(s, s.rules.hookedBy(hooks), damage)
+			}
 		}
 		e.review(ctx, s, err, began)
 	}
@@ -51,12 +56,10 @@ func (s *Subject) vanished() bool {
 	return s.opts.CgroupErr == nil && errors.Is(err, fs.ErrNotExist)
 }
 
-// recordDamage gives one behavior, or all, a gap that starts at the last good audit.
-func (e *Engine) recordDamage(s *Subject, behavior coverage.Behavior, damage error) {
-	for _, key := range s.rules.keys {
-		if behavior == "" || key.Behavior == behavior {
-			e.raise(s, key, fmt.Errorf("the audit found that %w", damage))
-		}
+// recordDamage gives some keys a gap that starts at the last good audit.
+func (e *Engine) recordDamage(s *Subject, keys []coverage.Key, damage error) {
+	for _, key := range keys {
+		e.raise(s, key, fmt.Errorf("the audit found that %w", damage))
 	}
 }
 
@@ -79,16 +82,19 @@ func (e *Engine) review(ctx context.Context, s *Subject, auditErr error, began t
 // program brings the kernel in line with a subject, and returns what is still wrong, by key.
 func (e *Engine) program(ctx context.Context, s *Subject, auditErr error) map[coverage.Key]error {
 	faults := map[coverage.Key]error{}
-	if err := errors.Join(auditErr, e.arm(s)); err != nil {
+	if err := errors.Join(auditErr, s.guard.follow(s.rules), e.arm(s)); err != nil {
 		for _, key := range s.rules.keys {
 			faults[key] = err
 		}
 		return faults
 	}
 
-	err := e.link(s)
-	faults[s.key(coverage.Network, coverage.Observation)] = err
-	faults[s.key(coverage.Network, coverage.Enforcement)] = err
+	for _, hooks := range cgroupHooks() {
+		err := e.link(s, hooks)
+		for _, key := range s.rules.hookedBy(hooks) {
+			faults[key] = cmp.Or(faults[key], err)
+		}
+	}
 	if file := e.attached[coverage.OpenExecObserve]; file != nil && file.hooks == bpf.Tracepoint && file.proved.Load() {
 		faults[s.key(coverage.Open, coverage.Enforcement)], faults[s.key(coverage.Exec, coverage.Enforcement)] = e.checkGuard(ctx, s)
 	}

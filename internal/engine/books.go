@@ -2,7 +2,6 @@ package engine
 
 import (
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -78,7 +77,7 @@ func (b *books) handle(source coverage.Source, event bpf.Event, err error) {
 		return // its subject's books are closed, and counted it as unaccounted
 	}
 	s, stream := bound.subject, event.Operation.Stream()
-	target, violated, resolved := bound.rules.verdict(event)
+	at, violated, resolved := bound.rules.verdict(event)
 
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -101,13 +100,13 @@ func (b *books) handle(source coverage.Source, event bpf.Event, err error) {
 	switch {
 	case !event.Script:
 		s.received[stream]++
-	case violated == nil:
+	case violated == bpf.Mask{}:
 		return
 	default:
 		s.fresh[stream].observed++
 	}
 
-	v := bound.rules.violation(s, stream, target, violated, event.Refused, process)
+	v := bound.rules.violation(s, stream, at, violated, event.Refused, process)
 	v.Time = v.Time.Add(event.Boot - host.Uptime())
 	if event.Counted && bound.counted[event.Operation] == nil {
 		bound.counted[event.Operation] = &counted{violation: v}
@@ -120,11 +119,11 @@ func (b *books) handle(source coverage.Source, event bpf.Event, err error) {
 }
 
 // judged takes an operation that was refused in user space, which the kernel has not counted.
-func (b *books) judged(s *Subject, rules *ruleset, stream bpf.Stream, target string, violated []int, process *finding.Process) {
+func (b *books) judged(s *Subject, rules *ruleset, stream bpf.Stream, file string, violated bpf.Mask, process *finding.Process) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	s.fresh[stream].observed++
-	b.pass(s, stream, rules.violation(s, stream, target, violated, true, process))
+	b.pass(s, stream, rules.violation(s, stream, target{text: file}, violated, true, process))
 }
 
 // repeat takes the kernel's count for an operation. If its event is still in the ring, a later count will do.
@@ -160,7 +159,12 @@ func (b *books) pass(s *Subject, stream bpf.Stream, v violation) {
 func (b *books) processOf(event bpf.Event) *finding.Process {
 	from := event.Process
 	if known, ok := b.processes.Get(from.Image); ok && !from.Described {
-		return known
+		if known.Comm == from.Comm {
+			return known
+		}
+		thread := *known
+		thread.Comm = from.Comm
+		return &thread
 	}
 	process := &finding.Process{PID: from.PID, UID: from.UID, Comm: from.Comm, Path: from.Program, Args: from.Args, ArgsCut: from.ArgsCut}
 	for _, parent := range from.Parents {
@@ -182,7 +186,7 @@ func (b *books) loseRecord(source coverage.Source, err error) {
 	cause := coverage.CauseOf(fmt.Errorf("decode event: %w", err), coverage.EventsDropped)
 	for _, bound := range b.bindings {
 		for _, key := range bound.rules.keys {
-			if key.Kind == coverage.Observation && slices.Contains(sourcesOf(key), source) {
+			if !bound.subject.isCanary && key.Kind == coverage.Observation && bound.rules.rests(key, source) {
 				b.record(key, cause)
 			}
 		}

@@ -5,6 +5,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,6 +16,7 @@ import (
 	"github.com/sightline-runtime/sightline/internal/cgroup"
 	"github.com/sightline-runtime/sightline/internal/finding"
 	"github.com/sightline-runtime/sightline/internal/supervisor"
+	"github.com/sightline-runtime/sightline/policy"
 )
 
 const (
@@ -41,6 +43,9 @@ type Options struct {
 	Hold func(fds []int) error
 	// Pins, if set, keeps subjects enforced after Run has returned. The engine becomes its only user.
 	Pins *bpf.Pins
+	// Only, unless it is nil, is all the policies that subjects will ever have, though their
+	// expressions may yield other values. Programs that these cannot need are then not loaded.
+	Only policy.Set
 	// Observer, if set, is told of every attempt at a source.
 	Observer supervisor.Observer
 }
@@ -50,9 +55,11 @@ type Engine struct {
 	opts       Options
 	supervisor *supervisor.Supervisor
 	books      *books
-	off        atomic.Pointer[coverage.Cause]
-	census     atomic.Pointer[census]
-	stopping   <-chan struct{} // set before any source is attached
+	// names and protocols say whether the programs for those are loaded.
+	names, protocols bool
+	off              atomic.Pointer[coverage.Cause]
+	census           atomic.Pointer[census]
+	stopping         <-chan struct{} // set before any source is attached
 
 	// mu guards what is in the kernel. Events are handled without it.
 	mu       sync.Mutex
@@ -72,16 +79,17 @@ func New(opts Options) *Engine {
 		opts.FileBackends = FileBackends()
 	}
 	e := &Engine{opts: opts, books: newBooks(opts.Ledger, opts.Deliver), attached: map[coverage.Source]*attachment{}}
-	e.supervisor = supervisor.New(supervisor.Options{
-		Ledger:   opts.Ledger,
-		Audit:    e.audit,
-		Observer: opts.Observer,
-		Sources: []supervisor.Source{
-			e.source(coverage.OpenExecObserve, "", opts.FileBackends),
-			e.source(coverage.ExecTrace, coverage.OpenExecObserve, []string{string(bpf.Tracepoint)}),
-			e.source(coverage.EgressObserve, "", []string{string(bpf.Cgroup)}),
-		},
-	})
+	e.names = opts.Only == nil || learns(opts.Only) || slices.ContainsFunc(opts.Only, func(p policy.Policy) bool { return p.DNS.Active() })
+	e.protocols = opts.Only == nil || slices.ContainsFunc(opts.Only, func(p policy.Policy) bool { return p.Protocol.Active() })
+	sources := []supervisor.Source{
+		e.source(coverage.OpenExecObserve, "", opts.FileBackends),
+		e.source(coverage.ExecTrace, coverage.OpenExecObserve, []string{string(bpf.Tracepoint)}),
+		e.source(coverage.EgressObserve, "", []string{string(bpf.Cgroup)}),
+	}
+	if e.names {
+		sources = append(sources, e.source(coverage.DNSQuery, "", []string{string(bpf.Cgroup)}))
+	}
+	e.supervisor = supervisor.New(supervisor.Options{Ledger: opts.Ledger, Audit: e.audit, Observer: opts.Observer, Sources: sources})
 	return e
 }
 
@@ -140,7 +148,7 @@ func (e *Engine) prepare() (*bpf.Kernel, error) {
 	defer e.mu.Unlock()
 
 	if e.kernel == nil {
-		kernel, err := bpf.Open(bpf.Options{Pins: e.opts.Pins})
+		kernel, err := bpf.Open(bpf.Options{Pins: e.opts.Pins, NoNames: !e.names, NoProtocols: !e.protocols})
 		if err != nil {
 			return nil, err
 		}
@@ -178,7 +186,9 @@ func (e *Engine) hold() error {
 		fds = file.programs.Links().Descriptors()
 	}
 	for _, s := range e.subjects {
-		fds = append(fds, s.links.Descriptors()...)
+		for i := range s.links {
+			fds = append(fds, s.links[i].Descriptors()...)
+		}
 		if s.guard != nil {
 			fds = append(fds, s.guard.Descriptor())
 		}

@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 	"path"
-	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -29,17 +29,21 @@ const (
 // tracepoint backend sees all that succeeds, so nothing is counted twice.
 type guard struct {
 	*fanotify.Guard
-	books         *books
-	subject       *Subject
-	set           *ruleset
-	rules, canary bpf.Rules
-	// needsName is set if a rule depends on the name that a program is invoked by, which is slow to read.
-	needsName bool
+	books   *books
+	subject *Subject
+	set     atomic.Pointer[guarded]
+	canary  bpf.Rules
 	// first holds the process that first made each refused operation, which is slow to read too.
 	first *lru.Cache[refusal, *finding.Process]
 	// threads serves a thread that is refused one new file after another.
 	threads *lru.Cache[fanotify.Thread, described]
 	stop    func()
+}
+
+// guarded is the rules that a guard goes by.
+type guarded struct {
+	*ruleset
+	rules bpf.Rules
 }
 
 type described struct {
@@ -89,8 +93,8 @@ func (e *Engine) startGuard(ctx context.Context, s *Subject, opens bool) error {
 	if err != nil {
 		return err
 	}
-	g := &guard{books: e.books, subject: s, set: s.rules, needsName: len(s.rules.Links) > 0}
-	if g.rules, err = compile(s.rules.Policies); err != nil {
+	g := &guard{books: e.books, subject: s}
+	if err := g.follow(s.rules); err != nil {
 		return err
 	}
 	if g.canary, err = compile(canaryPolicies()); err != nil {
@@ -127,6 +131,18 @@ func (e *Engine) startGuard(ctx context.Context, s *Subject, opens bool) error {
 	return nil
 }
 
+// follow has the guard, if there is one, go by a set of rules from now on.
+func (g *guard) follow(set *ruleset) error {
+	if g == nil {
+		return nil
+	}
+	rules, err := set.compiled()
+	if err == nil {
+		g.set.Store(&guarded{set, rules})
+	}
+	return err
+}
+
 func (s *Subject) dropGuard() {
 	if s.guard != nil {
 		s.guard.stop()
@@ -136,7 +152,7 @@ func (s *Subject) dropGuard() {
 
 // blindSpot returns an error for the first explicit deny that fanotify cannot carry out.
 func (g *guard) blindSpot(denied func(policy.Policy) []policy.Path) error {
-	for _, p := range g.set.Policies {
+	for _, p := range g.set.Load().Policies {
 		for _, value := range denied(p) {
 			if !p.Enforces() || value.Form != policy.Exact && value.Form != policy.Below {
 				continue
@@ -157,13 +173,14 @@ func (g *guard) lost(err error) {
 }
 
 func (g *guard) refuse(request fanotify.Request) bool {
-	rules := &g.rules
+	set := g.set.Load()
+	rules := &set.rules
 	if request.Canary {
 		rules = &g.canary
 	}
 	stream, table, name := bpf.StreamOpen, rules.Open, ""
 	if request.Exec {
-		stream, table, name = bpf.StreamExec, rules.Exec, g.invokedName(request)
+		stream, table, name = bpf.StreamExec, rules.Exec, g.invokedName(set, request)
 		g.threads.Purge() // an exec can change the id of its thread
 	}
 	file := policy.Canonical(request.Path, 0)
@@ -172,15 +189,18 @@ func (g *guard) refuse(request fanotify.Request) bool {
 		return false
 	}
 	if !request.Canary {
-		target := g.set.programName(file, name)
-		g.books.judged(g.subject, g.set, stream, target, slices.Collect(violated.All()), g.process(request, refusal{stream, target}))
+		target := set.programName(file, name)
+		if table.Apart != bpf.ApartNever { // a filter has to see the very process
+			g.first.Purge()
+		}
+		g.books.judged(g.subject, set.ruleset, stream, target, violated, g.process(request, refusal{stream, target}))
 	}
 	return true
 }
 
-// invokedName is empty if no rule needs it.
-func (g *guard) invokedName(request fanotify.Request) string {
-	if !g.needsName || request.Canary {
+// invokedName is slow to read, and so is empty if no rule needs it.
+func (g *guard) invokedName(set *guarded, request fanotify.Request) string {
+	if len(set.Links) == 0 || request.Canary {
 		return ""
 	}
 	name, err := request.InvokedName()

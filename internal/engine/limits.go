@@ -10,8 +10,14 @@ func Limits(behavior coverage.Behavior, backend string) []string {
 	if backend == "" {
 		return []string{}
 	}
-	if behavior == coverage.Network {
-		return []string{"packet-socket", "inherited-socket"}
+	switch behavior {
+	case coverage.Network:
+		return []string{"packet-socket", "inherited-socket", "unseen-answer", "own-resolver"}
+	case coverage.Protocol:
+		return []string{"packet-socket", "inherited-socket", "first-data", "older-exchange"}
+	case coverage.DNS:
+		return []string{"packet-socket", "inherited-socket", "encrypted-dns", "other-port", "local-resolver"}
+	default:
 	}
 
 	limits := []string{"hard-link", "rename", "bind-mount", "case-fold", "inherited-descriptor"}

@@ -30,7 +30,7 @@ func checkVerdict(t *testing.T, policies policy.Set, want []int, events []bpf.Ev
 		t.Fatalf("%q: got events %+v, want violations of %v, under %+v", target, events, want, policies)
 	}
 	for _, event := range events {
-		if got := slices.Collect(event.Violated.All()); !slices.Equal(got, want) || targetOf(event) != target || event.Refused != refuse {
+		if got := slices.Collect(event.Violated.All()); !slices.Equal(got, want) || targetOf(event).text != target || event.Refused != refuse {
 			t.Fatalf("%q: got %+v, want violations of %v, under %+v", target, event, want, policies)
 		}
 	}

@@ -25,7 +25,7 @@ func (e *Engine) pin(s *Subject) {
 	if !e.pinning() || s.armed == nil {
 		return
 	}
-	if err := e.opts.Pins.PinSubject(s.cgroup, &s.links); e.pinErr == nil {
+	if err := e.opts.Pins.PinSubject(s.cgroup, s.links[:]); e.pinErr == nil {
 		e.pinErr = err
 	}
 }
@@ -81,9 +81,12 @@ func (e *Engine) enforces(s *Subject) bool {
 		if key.Kind != coverage.Enforcement {
 			return false
 		}
-		a, reason := e.attached[key.Behavior.Source()], s.raised[key]
-		return a == nil || !a.proved.Load() || s.inForce != s.rules || s.reviewed.Before(a.loaded) ||
-			reason != "" && reason != coverage.KernelUnsupported
+		unproved := slices.ContainsFunc(s.rules.needs[key], func(source coverage.Source) bool {
+			a := e.attached[source]
+			return a == nil || !a.proved.Load() || s.reviewed.Before(a.loaded)
+		})
+		reason := s.raised[key]
+		return unproved || s.inForce != s.rules || reason != "" && reason != coverage.KernelUnsupported
 	})
 }
 

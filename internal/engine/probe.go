@@ -27,6 +27,14 @@ type check struct {
 	refused bool
 }
 
+// target is what the event of a check must have.
+func (c check) target() string {
+	if c.stream == bpf.StreamProtocol {
+		return policy.QUIC
+	}
+	return c.op.Target()
+}
+
 func networkChecks() []check {
 	four, six := netip.MustParseAddrPort("127.0.0.1:9"), netip.MustParseAddrPort("[::1]:9")
 	var checks []check
@@ -42,6 +50,15 @@ func networkChecks() []check {
 	return checks
 }
 
+func protocolCheck() check {
+	return check{canary.Operation{Verb: canary.Greet, Peer: netip.MustParseAddrPort("127.0.0.1:443")}, bpf.StreamProtocol, true}
+}
+
+func dnsCheck() check {
+	resolver := netip.AddrPortFrom(netip.MustParseAddr("127.0.0.1"), bpf.CanaryDNSPort)
+	return check{canary.Operation{Verb: canary.Resolve, Peer: resolver}, bpf.StreamDNS, false}
+}
+
 func refusalChecks() []check {
 	return []check{
 		{canary.Operation{Verb: canary.Open, File: canary.Refused}, bpf.StreamOpen, true},
@@ -53,7 +70,12 @@ func (a *attachment) checks(nonce string) []check {
 	run := canary.Operation{Verb: canary.Exec, File: canary.Watched, Argument: nonce}
 	switch a.hooks {
 	case bpf.Cgroup:
+		if a.protocols != nil {
+			return append(networkChecks(), protocolCheck())
+		}
 		return networkChecks()
+	case bpf.DNS:
+		return []check{dnsCheck()}
 	case bpf.Args:
 		return []check{{run, bpf.StreamArgs, false}}
 	case bpf.Tracepoint:
@@ -73,11 +95,15 @@ func canaryPolicies() policy.Set {
 		address := c.op.Peer.Addr()
 		refuse.Network.Deny = append(refuse.Network.Deny, policy.Network{Prefix: netip.PrefixFrom(address, address.BitLen()), Port: c.op.Peer.Port()})
 	}
-	return policy.Set{refuse, {Name: "watch", Mode: v1alpha1.ModeMonitor, Open: deny(canary.Watched), Exec: deny(canary.Watched)}}
+	refuse.Protocol.Deny = []policy.Protocol{{Kind: policy.QUIC}}
+	watch := policy.Policy{Name: "watch", Mode: v1alpha1.ModeMonitor, Open: deny(canary.Watched), Exec: deny(canary.Watched)}
+	watch.DNS.Deny = []policy.Domain{{Name: canary.Name}}
+	watch.Network.Deny = []policy.Network{{Domain: policy.Domain{Name: canary.Name}}}
+	return policy.Set{refuse, watch}
 }
 
 func newProber(group cgroup.Group) *Subject {
-	return &Subject{opts: SubjectOptions{Cgroup: group}, rules: &ruleset{Armed: rootfs.Armed{Policies: canaryPolicies()}}, isCanary: true}
+	return &Subject{opts: SubjectOptions{Cgroup: group}, rules: newRuleset("", rootfs.Armed{Policies: canaryPolicies()}, ""), isCanary: true}
 }
 
 // Probe implements supervisor.Attachment.
@@ -87,7 +113,7 @@ func (a *attachment) Probe(ctx context.Context) error {
 		return err
 	}
 	e.mu.Lock()
-	bird := e.canary
+	bird, armed := e.canary, e.prober.armed
 	e.mu.Unlock()
 
 	began := host.Uptime()
@@ -102,6 +128,9 @@ func (a *attachment) Probe(ctx context.Context) error {
 		if !e.books.sawCanary(c, began) {
 			return fmt.Errorf("the canary's %s of %s was not reported, though the programs are attached", c.op.Verb, c.op.Target())
 		}
+	}
+	if a.hooks == bpf.DNS && !armed.Learned(canary.Address(), canary.Name, began) {
+		return errors.New("nothing was learned from the canary's DNS answer, though the programs are attached")
 	}
 	a.proved.Store(true)
 	return nil
@@ -139,7 +168,7 @@ type sighting struct {
 const maxSightings = 64
 
 func (b *books) noteCanary(event bpf.Event) {
-	b.sightings = append(b.sightings, sighting{event.Operation.Stream(), targetOf(event), event.Refused, event.Process.Args, event.Boot})
+	b.sightings = append(b.sightings, sighting{event.Operation.Stream(), targetOf(event).text, event.Refused, event.Process.Args, event.Boot})
 	if len(b.sightings) > maxSightings {
 		b.sightings = slices.Delete(b.sightings, 0, 1)
 	}
@@ -152,6 +181,6 @@ func (b *books) sawCanary(c check, since time.Duration) bool {
 		if s.stream == bpf.StreamArgs {
 			return c.stream == s.stream && slices.Contains(s.args, c.op.Argument)
 		}
-		return c.stream == s.stream && s.at >= since && s.target == c.op.Target() && s.refused == c.refused
+		return c.stream == s.stream && s.at >= since && s.target == c.target() && s.refused == c.refused
 	})
 }

@@ -2,7 +2,9 @@ package engine
 
 import (
 	"slices"
+	"sync"
 
+	"github.com/sightline-runtime/sightline/bpf"
 	"github.com/sightline-runtime/sightline/coverage"
 	"github.com/sightline-runtime/sightline/internal/rootfs"
 	"github.com/sightline-runtime/sightline/policy"
@@ -14,10 +16,64 @@ type ruleset struct {
 	rootfs.Armed
 	root rootfs.Root
 	keys []coverage.Key
+	// needs has the sources of each key.
+	needs map[coverage.Key][]coverage.Source
+	// excuses has the exceptions of each stream, in the order of their bits.
+	excuses [bpf.Streams][]excuse
+	// compiled is for what is judged in user space.
+	compiled func() (bpf.Rules, error)
 }
 
-func newRuleset(opts SubjectOptions) *ruleset {
-	return &ruleset{opts.Rules, opts.Root, Keys(opts.Name, opts.Rules.Policies)}
+type excuse struct {
+	policy int
+	name   string
+}
+
+func newRuleset(name string, armed rootfs.Armed, root rootfs.Root) *ruleset {
+	r := &ruleset{
+		Armed: armed, root: root, keys: Keys(name, armed.Policies), needs: map[coverage.Key][]coverage.Source{},
+		compiled: sync.OnceValues(func() (bpf.Rules, error) { return compile(armed.Policies) }),
+	}
+	for i, p := range r.Policies {
+		for _, key := range Keys(name, policy.Set{p}) {
+			for _, source := range p.Needs(key.Behavior, key.Kind) {
+				if !r.rests(key, source) {
+					r.needs[key] = append(r.needs[key], source)
+				}
+			}
+		}
+		addExcuses(&r.excuses[bpf.StreamOpen], i, p.Open)
+		addExcuses(&r.excuses[bpf.StreamExec], i, p.Exec)
+		addExcuses(&r.excuses[bpf.StreamNetwork], i, p.Network)
+		addExcuses(&r.excuses[bpf.StreamProtocol], i, p.Protocol)
+		addExcuses(&r.excuses[bpf.StreamDNS], i, p.DNS)
+	}
+	return r
+}
+
+func addExcuses[T comparable](to *[]excuse, position int, rules policy.Rules[T]) {
+	for _, e := range rules.Except {
+		*to = append(*to, excuse{position, e.Name})
+	}
+}
+
+// rests reports whether a key needs a source.
+func (r *ruleset) rests(key coverage.Key, source coverage.Source) bool {
+	return slices.Contains(r.needs[key], source)
+}
+
+// hookedBy returns the keys that need some programs on the subject's cgroup.
+func (r *ruleset) hookedBy(hooks bpf.Hooks) []coverage.Key {
+	return slices.DeleteFunc(slices.Clone(r.keys), func(key coverage.Key) bool {
+		switch hooks {
+		case bpf.Cgroup:
+			return key.Behavior != coverage.Network
+		case bpf.Protocols:
+			return key.Behavior != coverage.Protocol
+		default:
+			return !r.rests(key, coverage.DNSQuery)
+		}
+	})
 }
 
 // Keys returns what policies expect of a subject.
@@ -37,5 +93,3 @@ func Keys(subject string, policies policy.Set) (keys []coverage.Key) {
 	}
 	return keys
 }
-
-func sourcesOf(key coverage.Key) []coverage.Source { return key.Behavior.Needs(key.Kind) }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -26,7 +25,9 @@ type attachment struct {
 	hooks    bpf.Hooks
 	kernel   *bpf.Kernel
 	programs *bpf.Programs
-	reader   atomic.Pointer[bpf.Reader]
+	// protocols goes with the Cgroup hooks, unless no policy can need it.
+	protocols *bpf.Programs
+	reader    atomic.Pointer[bpf.Reader]
 	// proved is set by the first good canary. Until then the backend may be one that never runs.
 	proved atomic.Bool
 	loaded time.Time
@@ -38,8 +39,12 @@ func (e *Engine) source(name, needs coverage.Source, backends []string) supervis
 		Name: name, Needs: needs, Backends: backends,
 		Attach: func(backend string) (supervisor.Attachment, error) {
 			a := &attachment{engine: e, source: name, hooks: bpf.Hooks(backend)}
-			if name == coverage.ExecTrace {
+			switch name {
+			case coverage.ExecTrace:
 				a.hooks = bpf.Args
+			case coverage.DNSQuery:
+				a.hooks = bpf.DNS
+			default:
 			}
 			if err := a.load(); err != nil {
 				return nil, diagnose(err)
@@ -54,7 +59,7 @@ func (a *attachment) load() (err error) {
 	if err := e.switchedOff(); err != nil {
 		return err
 	}
-	if err := host.CheckCapabilities(a.hooks == bpf.Cgroup); err != nil {
+	if err := host.CheckCapabilities(a.hooks.PerCgroup()); err != nil {
 		return err
 	}
 	if (a.hooks == bpf.LSM || a.hooks == bpf.FmodRet) && host.FtraceOff() {
@@ -66,15 +71,35 @@ func (a *attachment) load() (err error) {
 	if a.programs, err = a.kernel.Load(bpf.LoadOptions{Hooks: a.hooks}); err != nil {
 		return err
 	}
+	if a.hooks == bpf.Cgroup && e.protocols {
+		if a.protocols, err = a.kernel.Load(bpf.LoadOptions{Hooks: bpf.Protocols}); err != nil {
+			return errors.Join(err, a.programs.Close())
+		}
+	}
 
 	e.mu.Lock()
 	e.attached[a.source], a.loaded = a, time.Now()
-	err = errors.Join(e.arm(e.prober), e.link(e.prober), e.hold())
+	err = errors.Join(e.arm(e.prober), e.hold())
+	for hooks := range a.perCgroup() {
+		err = errors.Join(err, e.link(e.prober, hooks))
+	}
 	e.mu.Unlock()
 	if err != nil {
 		return errors.Join(err, a.Close())
 	}
 	return nil
+}
+
+// perCgroup returns the programs that go on each subject's cgroup.
+func (a *attachment) perCgroup() map[bpf.Hooks]*bpf.Programs {
+	switch {
+	case a.protocols != nil:
+		return map[bpf.Hooks]*bpf.Programs{a.hooks: a.programs, bpf.Protocols: a.protocols}
+	case a.hooks.PerCgroup():
+		return map[bpf.Hooks]*bpf.Programs{a.hooks: a.programs}
+	default:
+		return nil
+	}
 }
 
 // diagnose gives a failure to load its reason.
@@ -124,9 +149,9 @@ func (a *attachment) Close() error {
 	e.checkMisses(a)
 	delete(e.attached, a.source)
 	links := []*bpf.Links{a.programs.Links()}
-	if a.hooks == bpf.Cgroup {
+	for hooks := range a.perCgroup() {
 		for _, s := range e.everySubject() {
-			links = append(links, &s.links)
+			links = append(links, s.linksOf(hooks))
 		}
 	}
 	var errs []error
@@ -137,6 +162,9 @@ func (a *attachment) Close() error {
 		default:
 			errs = append(errs, l.Remove())
 		}
+	}
+	if a.protocols != nil {
+		errs = append(errs, a.protocols.Close())
 	}
 	return errors.Join(append(errs, a.programs.Close(), e.hold())...)
 }
@@ -159,7 +187,7 @@ func (e *Engine) checkMisses(a *attachment) {
 	}
 	for _, s := range e.subjects {
 		for _, key := range s.rules.keys {
-			if slices.Contains(sourcesOf(key), a.source) && (key.Kind == coverage.Observation || a.hooks != bpf.Tracepoint) {
+			if s.rules.rests(key, a.source) && (key.Kind == coverage.Observation || a.hooks != bpf.Tracepoint) {
 				e.books.record(key, cause)
 			}
 		}

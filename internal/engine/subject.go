@@ -29,8 +29,8 @@ type SubjectOptions struct {
 	// once the subject is armed, and again until it succeeds.
 	Mark func(*bpf.Subject) error
 	// PrivateMounts, if set, lets fanotify refuse what the tracepoint backend cannot. It moves the
-	// subject to a mount namespace of its own, and returns a thread that is in it. The rules of
-	// such a subject cannot be updated.
+	// subject to a mount namespace of its own, and returns a thread that is in it. An update may
+	// change such a subject's values, but not which behaviors it has.
 	PrivateMounts func() (thread int, err error)
 }
 
@@ -48,7 +48,7 @@ type Subject struct {
 	marked   bool
 	bindings []bpf.Binding // the last is in force; the others have counts left to collect
 	bound    time.Time
-	links    bpf.Links
+	links    [3]bpf.Links // in the order of cgroupHooks
 	guard    *guard
 	raised   map[coverage.Key]coverage.Reason
 	reviewed time.Time
@@ -90,9 +90,9 @@ func (e *Engine) Update(ctx context.Context, s *Subject, opts SubjectOptions) []
 
 func (e *Engine) expect(s *Subject, opts SubjectOptions) (withdrawn []coverage.Gap) {
 	old := s.rules.keys
-	s.opts, s.rules = opts, newRuleset(opts)
+	s.opts, s.rules = opts, newRuleset(opts.Name, opts.Rules, opts.Root)
 	for _, key := range s.rules.keys {
-		e.opts.Ledger.Expect(key, sourcesOf(key)...)
+		e.opts.Ledger.Expect(key, s.rules.needs[key]...)
 	}
 	for _, key := range old {
 		if !slices.Contains(s.rules.keys, key) {
@@ -157,22 +157,6 @@ func (e *Engine) bind(s *Subject, set *ruleset, store func(bpf.Binding, bpf.Rule
 	return err
 }
 
-// link gives the subject's cgroup the network programs, if they are loaded and it needs them.
-func (e *Engine) link(s *Subject) error {
-	egress := e.attached[coverage.EgressObserve]
-	if !s.isCanary && !s.expects(coverage.Network, coverage.Observation) {
-		return s.links.Remove()
-	}
-	if egress == nil {
-		return nil
-	}
-	added, err := egress.programs.Attach(string(s.opts.Cgroup), &s.links)
-	if !s.isCanary && (added || e.unheld) {
-		err = errors.Join(err, e.hold())
-	}
-	return err
-}
-
 // Finish takes subjects out of the kernel and closes their books. After it, every operation that
 // the kernel observed is counted as delivered or dropped, and every gap is closed.
 func (e *Engine) Finish(ctx context.Context, subjects ...*Subject) error {
@@ -188,7 +172,10 @@ func (e *Engine) Finish(ctx context.Context, subjects ...*Subject) error {
 	var errs []error
 	for _, s := range subjects {
 		s.dropGuard()
-		errs = append(errs, s.links.Remove(), e.unpin(s))
+		for i := range s.links {
+			errs = append(errs, s.links[i].Remove())
+		}
+		errs = append(errs, e.unpin(s))
 	}
 	armed := slices.DeleteFunc(slices.Clone(subjects), func(s *Subject) bool { return s.armed == nil })
 	return errors.Join(append(errs, e.hold(), e.disarm(ctx, armed))...)

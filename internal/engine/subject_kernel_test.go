@@ -17,7 +17,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sightline-runtime/sightline/bpf"
+	"github.com/sightline-runtime/sightline/internal/canary"
 	"github.com/sightline-runtime/sightline/internal/cgroup"
+	"github.com/sightline-runtime/sightline/internal/helper"
 	"github.com/sightline-runtime/sightline/internal/lab"
 	"github.com/sightline-runtime/sightline/policy"
 )
@@ -25,10 +27,17 @@ import (
 const (
 	// backendsVariable lists the file backends that the kernel must run.
 	backendsVariable = "SIGHTLINE_TEST_BACKENDS"
-	// cgroupVariable is set in a copy of the test that has a cgroup and a network namespace of its own.
+	// cgroupVariable is set in a copy of the test that has a cgroup, a network and mounts of its own.
 	cgroupVariable = "SIGHTLINE_TEST_CGROUP"
-	trueProgram    = "/usr/bin/true"
+	// toolVariable, with a tool's name after it, says where that is in a guest.
+	toolVariable = "SIGHTLINE_TEST_TOOL_"
+	trueProgram  = "/usr/bin/true"
 )
+
+func TestMain(m *testing.M) {
+	helper.Serve(helper.Canary, canary.Main)
+	m.Run()
+}
 
 func TestInGuests(t *testing.T) {
 	binary := filepath.Join(t.TempDir(), "engine.test")
@@ -41,13 +50,13 @@ func TestInGuests(t *testing.T) {
 		t.Run(kernel, func(t *testing.T) {
 			t.Parallel()
 			guest := lab.Guest{
-				Kernel: kernel, Files: map[string]string{"/engine.test": binary}, Programs: []string{trueProgram},
-				Env: []string{backendsVariable + "=" + strings.Join(FileBackends(), ",")},
+				Kernel: kernel, Files: map[string]string{"/engine.test": binary}, Programs: []string{trueProgram, tool(t, "dnsmasq")},
+				Env: []string{backendsVariable + "=" + strings.Join(FileBackends(), ","), toolVariable + "dnsmasq=" + tool(t, "dnsmasq")},
 			}
 			ctx, cancel := context.WithTimeout(t.Context(), 10*time.Minute)
 			defer cancel()
 			var output strings.Builder
-			status, err := guest.Run(ctx, &output, "/engine.test", "-test.v", "-test.run", "^TestKernel")
+			status, err := guest.Run(ctx, &output, "/engine.test", "-test.v", "-test.run", "^(Test|Fuzz)Kernel")
 			if err != nil || status != 0 || !strings.Contains(output.String(), "--- PASS: TestKernel") {
 				t.Errorf("exit status %d, %v\n%s", status, err, &output)
 			}
@@ -75,13 +84,13 @@ func asSubject(t *testing.T, body func(group cgroup.Group)) {
 
 	cmd := exec.CommandContext(t.Context(), "/proc/self/exe", "-test.v", "-test.run", "^"+t.Name()+"$")
 	cmd.Env = append(os.Environ(), cgroupVariable+"="+string(group))
-	cmd.SysProcAttr = &syscall.SysProcAttr{UseCgroupFD: true, CgroupFD: int(folder.Fd()), Cloneflags: syscall.CLONE_NEWNET}
+	cmd.SysProcAttr = &syscall.SysProcAttr{UseCgroupFD: true, CgroupFD: int(folder.Fd()), Cloneflags: syscall.CLONE_NEWNET, Unshareflags: syscall.CLONE_NEWNS}
 	if output, err := cmd.CombinedOutput(); err != nil || !strings.Contains(string(output), "--- PASS: "+t.Name()) {
 		t.Errorf("%v\n%s", err, output)
 	}
 }
 
-func loopbackUp(t *testing.T) {
+func loopbackUp(t testing.TB) {
 	t.Helper()
 	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM, 0)
 	must(t, err)
@@ -92,16 +101,26 @@ func loopbackUp(t *testing.T) {
 	must(t, unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, request))
 }
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
 	}
 }
 
-// rig has one set of programs judge this process, and collects their events.
+func tool(t *testing.T, name string) string {
+	t.Helper()
+	if path := os.Getenv(toolVariable + name); path != "" {
+		return path
+	}
+	path, err := lab.Tool(name)
+	must(t, err)
+	return path
+}
+
+// rig has one set of programs judge this process, and collects their events, but not those of any others.
 type rig struct {
-	t       *testing.T
+	t       testing.TB
 	subject *bpf.Subject
 	reader  *bpf.Reader
 	binding bpf.Binding
@@ -110,19 +129,21 @@ type rig struct {
 	events []bpf.Event
 }
 
-func newRig(t *testing.T, group cgroup.Group, hooks bpf.Hooks) *rig {
+func newRig(t testing.TB, group cgroup.Group, hooks bpf.Hooks, others ...bpf.Hooks) *rig {
 	t.Helper()
 	kernel, err := bpf.Open(bpf.Options{})
 	must(t, err)
 	t.Cleanup(kernel.Close)
-	programs, err := kernel.Load(bpf.LoadOptions{Hooks: hooks})
-	must(t, err)
-	t.Cleanup(func() { must(t, programs.Close()) })
-	if hooks == bpf.Cgroup {
-		var links bpf.Links
-		_, err = programs.Attach(string(group), &links)
+	for _, hooks := range append(others, hooks) {
+		programs, err := kernel.Load(bpf.LoadOptions{Hooks: hooks})
 		must(t, err)
-		t.Cleanup(links.Close)
+		t.Cleanup(func() { must(t, programs.Close()) })
+		if hooks.PerCgroup() {
+			var links bpf.Links
+			_, err = programs.Attach(string(group), &links)
+			must(t, err)
+			t.Cleanup(links.Close)
+		}
 	}
 
 	r := &rig{t: t}
@@ -139,8 +160,9 @@ func newRig(t *testing.T, group cgroup.Group, hooks bpf.Hooks) *rig {
 	must(t, err)
 	var reading sync.WaitGroup
 	t.Cleanup(reading.Wait)
+	ctx := t.Context()
 	reading.Go(func() {
-		_ = r.reader.Run(t.Context(), func(event bpf.Event, err error) { // take fails if this ends early
+		_ = r.reader.Run(ctx, func(event bpf.Event, err error) { // take fails if this ends early
 			if err != nil {
 				t.Error(err)
 			}

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
 	"path"
 	"slices"
@@ -16,11 +17,19 @@ import (
 // unresolvedTarget stands for a path that could not be built.
 const unresolvedTarget = "(unresolved)"
 
-// verdict returns an event's target and the policies that it violates. The tracepoint backend knows a
+// target is what an operation was aimed at.
+type target struct {
+	text string
+	flow finding.Flow
+}
+
+// verdict returns an event's target and the bits that it violates. The tracepoint backend knows a
 // script only by the path that it was run by, so that is resolved and judged here, if it is still there.
-func (r *ruleset) verdict(event bpf.Event) (target string, violated []int, resolved bool) {
+func (r *ruleset) verdict(event bpf.Event) (_ target, violated bpf.Mask, resolved bool) {
 	if !event.Script {
-		return r.programName(targetOf(event), event.Applet), slices.Collect(event.Violated.All()), true
+		at := targetOf(event)
+		at.text = r.programName(at.text, event.Applet)
+		return at, event.Violated, true
 	}
 	// A script that is run from a descriptor has a name that means something else in this process.
 	given := "/" + strings.TrimLeft(event.Path, "/")
@@ -30,8 +39,9 @@ func (r *ruleset) verdict(event bpf.Event) (target string, violated []int, resol
 		}
 	}
 	file, err := r.root.Resolve(given)
-	target = policy.Canonical(file, 0)
-	return target, r.Policies.Exec(target, ""), err == nil && r.root.Exists(file)
+	canonical := policy.Canonical(file, 0)
+	rules, compileErr := r.compiled()
+	return target{text: canonical}, lookUp(rules.Exec, canonical, ""), err == nil && compileErr == nil && r.root.Exists(file)
 }
 
 type violation struct {
@@ -40,20 +50,29 @@ type violation struct {
 	slipped bool
 }
 
-func (r *ruleset) violation(s *Subject, stream bpf.Stream, target string, violated []int, refused bool, process *finding.Process) violation {
-	if target == "" {
-		target = unresolvedTarget
-	}
+func (r *ruleset) violation(s *Subject, stream bpf.Stream, at target, violated bpf.Mask, refused bool, process *finding.Process) violation {
 	v := violation{Violation: finding.Violation{
-		Subject: s.name, Behavior: behaviorOf(stream), Target: target, Count: 1, Time: time.Now(), Process: process,
+		Subject: s.name, Behavior: behaviorOf(stream), Target: cmp.Or(at.text, unresolvedTarget), Flow: at.flow,
+		Count: 1, Time: time.Now(), Process: process,
 	}}
-	for _, i := range violated {
-		p := &r.Policies[i]
-		verdict := finding.Verdict{Policy: p.Name, Action: finding.WouldDeny}
-		if refused && p.Enforces() {
-			verdict.Action = finding.Denied
+	for bit := range violated.All() {
+		position, exception := bit, ""
+		if bit >= len(r.Policies) {
+			e := r.excuses[stream][bit-len(r.Policies)]
+			position, exception = e.policy, e.name
 		}
-		v.Verdicts, v.slipped = append(v.Verdicts, verdict), v.slipped || !refused && p.Enforces()
+		p := &r.Policies[position]
+		verdict := finding.Verdict{Policy: p.Name, Generation: p.Generation, Action: finding.WouldDeny, Exception: exception, Filter: p.Filter}
+		switch {
+		case stream == bpf.StreamDNS:
+			verdict.Action = finding.Reported
+		case !p.Enforces() || exception != "":
+		case refused:
+			verdict.Action = finding.Denied
+		default:
+			v.slipped = true
+		}
+		v.Verdicts = append(v.Verdicts, verdict)
 	}
 	return v
 }
@@ -69,20 +88,31 @@ func (r *ruleset) programName(file, invoked string) string {
 	return file
 }
 
-func targetOf(event bpf.Event) string {
-	if event.Operation.Stream() == bpf.StreamNetwork {
-		return event.Peer.String()
+func targetOf(event bpf.Event) target {
+	switch event.Operation.Stream() {
+	case bpf.StreamNetwork:
+		return target{event.Peer.String(), finding.Flow{Peer: event.Peer, Domain: event.Domain}}
+	case bpf.StreamProtocol:
+		protocol := spoken(event.Protocol)
+		return target{protocol.String(), finding.Flow{Peer: event.Peer, Protocol: protocol.Kind, ALPN: protocol.ALPN}}
+	case bpf.StreamDNS:
+		return target{text: cmp.Or(event.Domain, ".")}
+	default:
+		return target{text: event.Path}
 	}
-	return event.Path
 }
 
-func behaviorOf(stream bpf.Stream) coverage.Behavior {
-	return [...]coverage.Behavior{
-		bpf.StreamOpen: coverage.Open, bpf.StreamExec: coverage.Exec, bpf.StreamNetwork: coverage.Network, bpf.StreamArgs: coverage.Exec,
-	}[stream]
+// behaviors has that of each stream.
+func behaviors() []coverage.Behavior {
+	return []coverage.Behavior{
+		bpf.StreamOpen: coverage.Open, bpf.StreamExec: coverage.Exec, bpf.StreamNetwork: coverage.Network,
+		bpf.StreamProtocol: coverage.Protocol, bpf.StreamDNS: coverage.DNS, bpf.StreamArgs: coverage.Exec,
+	}
 }
+
+func behaviorOf(stream bpf.Stream) coverage.Behavior { return behaviors()[stream] }
 
 // StreamOf returns the stream in which a behavior's operations are judged.
 func StreamOf(behavior coverage.Behavior) bpf.Stream {
-	return map[coverage.Behavior]bpf.Stream{coverage.Open: bpf.StreamOpen, coverage.Exec: bpf.StreamExec, coverage.Network: bpf.StreamNetwork}[behavior]
+	return bpf.Stream(slices.Index(behaviors(), behavior))
 }

@@ -9,6 +9,7 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 
 	securejoin "github.com/cyphar/filepath-securejoin"
@@ -47,13 +48,16 @@ type Armed struct {
 	Warnings []string
 }
 
-// Arm resolves the paths of every rule.
+// Arm resolves the paths of every rule, and expands the names that are expected by the search list.
 func (r Root) Arm(policies policy.Set) Armed {
 	a := arming{root: r, Armed: Armed{Links: map[string]string{}}, linkNames: map[string]map[string][]string{}}
+	a.search = sync.OnceValue(r.searchList)
 	for _, p := range policies {
 		a.policy = p.Name
 		p.Open.Deny, p.Open.Allow = a.values(p.Open.Deny, false), a.values(p.Open.Allow, false)
 		p.Exec.Deny, p.Exec.Allow = a.values(p.Exec.Deny, true), a.values(p.Exec.Allow, true)
+		p.Open.Except, p.Exec.Except = a.exceptions(p.Open.Except, false), a.exceptions(p.Exec.Except, true)
+		p.DNS = a.expand(p.DNS)
 		a.Policies = append(a.Policies, p)
 	}
 	return a.Armed
@@ -66,6 +70,7 @@ type arming struct {
 	Armed
 	root      Root
 	policy    string
+	search    func() []string
 	linkNames map[string]map[string][]string // by folder, then by the file that the links lead to
 }
 
@@ -80,6 +85,14 @@ func (a *arming) values(values []policy.Path, exec bool) (armed []policy.Path) {
 		} else {
 			armed = append(armed, a.value(value, exec)...)
 		}
+	}
+	return armed
+}
+
+func (a *arming) exceptions(exceptions []policy.Exception[policy.Path], exec bool) (armed []policy.Exception[policy.Path]) {
+	for _, e := range exceptions {
+		e.Values = a.values(e.Values, exec)
+		armed = append(armed, e)
 	}
 	return armed
 }

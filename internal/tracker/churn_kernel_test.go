@@ -30,8 +30,8 @@ func (n *node) footprint() (f footprint, heap uint64) {
 	t := n.t
 	t.Helper()
 	f.Entries = map[string]int{}
-	for _, name := range []string{"subjects", "path_rules", "address_rules", "repeats"} {
-		m, err := ebpf.LoadPinnedMap(n.pins+"/v1/1/maps/"+name, nil)
+	for _, name := range []string{"subjects", "path_rules", "address_rules", "name_rules", "repeats"} {
+		m, err := ebpf.LoadPinnedMap(n.pins+"/v2/1/maps/"+name, nil)
 		must(t, err)
 		var key, value []byte
 		for entries := m.Iterate(); entries.Next(&key, &value); {
@@ -46,7 +46,7 @@ func (n *node) footprint() (f footprint, heap uint64) {
 	descriptors, err := os.ReadDir("/proc/self/fd")
 	must(t, err)
 
-	provider, err := telemetry.New(telemetry.Options{Ledger: n.ledger})
+	provider, err := telemetry.New(t.Context(), telemetry.Options{Ledger: n.ledger})
 	must(t, err)
 	scrape := httptest.NewRecorder()
 	provider.Handler().ServeHTTP(scrape, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/metrics", nil))

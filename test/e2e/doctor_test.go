@@ -13,6 +13,7 @@ const (
 	fileSource    = "openexec-observe"
 	argsSource    = "exec-trace"
 	networkSource = "egress-observe"
+	dnsSource     = "dnsquery"
 )
 
 // diagnosis is what `doctor -o json` prints.
@@ -77,8 +78,8 @@ func (h health) checkBlind(t *testing.T, reason string, words ...string) {
 }
 
 func testDoctor(t *testing.T, m machine) {
-	sources := map[string]string{fileSource: m.backend, argsSource: tracepoint, networkSource: "cgroup"}
-	enforcers := map[behavior]string{opens: m.backend, execs: m.backend, network: "cgroup"}
+	sources := map[string]string{fileSource: m.backend, argsSource: tracepoint, networkSource: "cgroup", dnsSource: "cgroup"}
+	enforcers := map[behavior]string{opens: m.backend, execs: m.backend, network: "cgroup", "protocol": "cgroup"}
 	if m.backend == tracepoint {
 		enforcers[opens], enforcers[execs] = "fanotify", "fanotify"
 	}
