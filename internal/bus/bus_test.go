@@ -81,6 +81,23 @@ func TestStalledSinkDelaysNoOther(t *testing.T) {
 	})
 }
 
+func TestOverflowOfASubjectThatIsGone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := start(Sink{Destination: &receiver{}, QueueSize: 10, Limit: Limit{100, time.Minute}})
+		defer b.stop()
+		for range 100 {
+			b.flood("p", "/x", 1)
+			pass(0)
+		}
+		b.ledger.Forget("a")
+		pass(time.Minute + tick)
+		b.wantAccount(t, 0, Account{Produced: 100, Sent: 60, Dropped: 40})
+		if state := b.ledger.State("b", coverage.Open); state != coverage.Degraded {
+			t.Errorf("the node's other subject is %s, so the loss shows nowhere", state)
+		}
+	})
+}
+
 func TestOutageIsOneGap(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		to := &receiver{answer: failing(errDown)}

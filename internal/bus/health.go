@@ -19,7 +19,10 @@ const (
 	faultMemory = time.Minute
 )
 
-var errStalled = errors.New("it does not take what is sent to it")
+var (
+	errStalled = errors.New("it does not take what is sent to it")
+	errFull    = errors.New("its queue overflowed")
+)
 
 // fault is a run of failures, with the latest one's error.
 type fault struct {

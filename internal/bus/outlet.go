@@ -2,7 +2,6 @@ package bus
 
 import (
 	"context"
-	"fmt"
 	"sync"
 	"time"
 
@@ -103,8 +102,11 @@ func (o *outlet) enqueue(d *draft) {
 		return
 	}
 	o.drop(1, d.record.First)
+	if o.ledger.State(d.subject, d.record.Behavior) == coverage.Unknown { // it may be gone, and would then show nothing
+		o.faults.loss.note(errFull, time.Now(), faultMemory)
+	}
 	key := coverage.Key{Subject: d.subject, Behavior: d.record.Behavior, Kind: coverage.Observation}
-	cause := coverage.Cause{Reason: coverage.ExportFailing, Message: fmt.Sprintf("sink %s: its queue is full", o.Name)}
+	cause := coverage.Cause{Reason: coverage.ExportFailing, Message: "sink " + o.Name + ": " + errFull.Error()}
 	// Reaching back joins the drops of one flood into one gap.
 	o.ledger.Record(key, cause, earliest(d.record.First, time.Now().Add(-tick)), time.Time{})
 }

@@ -31,13 +31,21 @@ func (r Report) WriteSummary(w io.Writer) {
 	}
 	for _, b := range r.Coverage.Behaviors {
 		if b.Backend == "" {
-			fmt.Fprintf(&out, "  %-7s  %s\n", b.Behavior, state(b.State, 0))
+			fmt.Fprintf(&out, "  %-*s  %s\n", r.behaviorWidth(), b.Behavior, state(b.State, 0))
 		} else {
-			fmt.Fprintf(&out, "  %-7s  %s  %-10s  limits: %s\n", b.Behavior, state(b.State, 8), b.Backend, strings.Join(b.Limits, ", "))
+			fmt.Fprintf(&out, "  %-*s  %s  %-10s  limits: %s\n", r.behaviorWidth(), b.Behavior, state(b.State, 8), b.Backend, strings.Join(b.Limits, ", "))
 		}
 	}
 	r.writeGaps(&out, paint)
 	fmt.Fprint(w, out.String())
+}
+
+func (r Report) behaviorWidth() int {
+	width := len(coverage.Network)
+	for _, b := range r.Coverage.Behaviors {
+		width = max(width, len(b.Behavior))
+	}
+	return width
 }
 
 func (r Report) writeFindings(out *strings.Builder, paint text.Painter) {
@@ -57,7 +65,7 @@ func (r Report) writeFindings(out *strings.Builder, paint text.Painter) {
 		countWidth, policyWidth = max(countWidth, len(fmt.Sprint(f.Count))), max(policyWidth, len(f.Policy))
 	}
 	for _, f := range rows {
-		fmt.Fprintf(out, "  %*d× %s %-7s  %-*s  %s\n", countWidth, f.Count, action(paint, f.Action), f.Behavior, policyWidth, f.Policy, text.Shown(f.Target))
+		fmt.Fprintf(out, "  %*d× %s %-*s  %-*s  %s\n", countWidth, f.Count, action(paint, f.Action), r.behaviorWidth(), f.Behavior, policyWidth, f.Policy, text.Shown(f.Target))
 	}
 	if more := len(r.Findings) - len(rows); more > 0 {
 		fmt.Fprintf(out, "  and %d more, which --report lists\n", more)
