@@ -43,6 +43,8 @@ const (
 const baseValues = `
 agent:
   maxUnavailable: 100%
+  fetch:
+    resources: [{resource: configmaps, namespace: default, names: [` + readable + `]}]
   affinity:
     nodeAffinity:
       requiredDuringSchedulingIgnoredDuringExecution:

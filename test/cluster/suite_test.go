@@ -27,6 +27,7 @@ func TestCluster(t *testing.T) {
 			{"static-pod", testStaticPod},
 			{"sandboxed", testSandboxed},
 			{"selection", testSelection},
+			{"live-values", testLiveValues},
 			{"own-node-only", testOwnNodeOnly},
 		} {
 			t.Run(tc.name, func(t *testing.T) {
@@ -57,6 +58,7 @@ func TestCluster(t *testing.T) {
 
 	s.run(t, test{"one-shot-with-nri", oneShots(10).withNRI})
 	s.run(t, test{"one-shot-without-nri", oneShots(10).withoutNRI})
+	s.run(t, test{"monitoring", testMonitoring})
 	s.run(t, test{"uninstall", testUninstall})
 }
 
