@@ -33,7 +33,7 @@ const (
 // Reasons returns every reason, in the catalogue's order.
 func Reasons() []Reason {
 	var reasons []Reason
-	for _, d := range catalogue() {
+	for _, d := range &catalogue {
 		reasons = append(reasons, d.reason)
 	}
 	return reasons
@@ -55,7 +55,7 @@ type description struct {
 }
 
 func (r Reason) describe() description {
-	for _, d := range catalogue() {
+	for _, d := range &catalogue {
 		if d.reason == r {
 			return d
 		}
@@ -67,98 +67,97 @@ func (r Reason) describe() description {
 	}
 }
 
-func catalogue() []description {
-	return []description{{
-		KernelUnsupported, Blind,
-		"The kernel lacks a feature that the source needs, or has it switched off.",
-		"Use Linux 6.1 or later with BTF, cgroup2 and `bpf` in `lsm=`; see `sightline doctor`.",
-	}, {
-		PermissionDenied, Blind,
-		"Sightline lacks a privilege, or the kernel refuses it the operation.",
-		"Run as root, or grant the capabilities named.",
-	}, {
-		InitFailed, Blind,
-		"The source could not load or attach its programs.",
-		"Fix the error shown, and the source recovers by itself; `sightline doctor` repeats the attempt.",
-	}, {
-		ReaderFailed, Blind,
-		"Events cannot be read from the kernel, which goes on refusing what it should.",
-		"The reader reopens by itself; if it keeps failing, check the memory and open-file limits.",
-	}, {
-		DependencyUnavailable, Blind,
-		"The source cannot work because one that it depends on is down.",
-		"Fix the source named; this one recovers with it.",
-	}, {
-		CanaryMissed, Blind,
-		"The programs are attached, but a test operation was not seen, or not refused.",
-		"Run `sightline doctor`, and check whether another tool detaches BPF programs.",
-	}, {
-		AttachFailed, Blind,
-		"The subject's links or rules could not be put in place, or were found missing.",
-		"Fix the error shown, and the attach is retried; check that no other tool detaches BPF programs.",
-	}, {
-		AttachedLate, Blind,
-		"The subject was running before its coverage was confirmed.",
-		"Restart the workload if its first moments matter; on a node, enable NRI in the container runtime.",
-	}, {
-		DiscoveryLost, Blind,
-		"The container runtime or the API server is out of reach, so new workloads may go unnoticed.",
-		"Check the runtime's socket and the route to the API server; Sightline reconnects by itself.",
-	}, {
-		SandboxedRuntime, Blind,
-		"The workload runs on a kernel of its own, as under gVisor or Kata, which the host cannot see into.",
-		"Run the workload with a runtime that shares the host's kernel, or leave it out of the policy.",
-	}, {
-		UnobservedRoute, Degraded,
-		"The subject took a route that Sightline can notice but not judge.",
-		"Find out why the workload takes the route named; `docs/platforms.md` lists each backend's limits.",
-	}, {
-		EventsDropped, Degraded,
-		"Operations that matched a rule were counted, but their details were lost.",
-		"Narrow the rules that match most often, or give Sightline more CPU.",
-	}, {
-		CapacityExceeded, Blind,
-		"A kernel map has no room for the subject or its rules.",
-		"Use fewer values or policies: one `/dir/**` or CIDR can replace many entries.",
-	}, {
-		RuleError, Degraded,
-		"A rule or one of its values could not be evaluated; the rest stays in force.",
-		"Correct the rule named, and validate the policy with `sightline check`.",
-	}, {
-		AgentMissing, Unknown,
-		"A node that should have an agent has none.",
-		"Check the DaemonSet's node selector and tolerations, and why its pod is not running there.",
-	}, {
-		AgentDown, Unknown,
-		"The agent was not running.",
-		"Read the agent's previous log and exit status, and raise its memory limit if it was killed.",
-	}, {
-		ReportStale, Unknown,
-		"The last evidence of coverage is too old to rely on.",
-		"Check whether Sightline was stopped, starved of CPU or, on a node, cut off from the API server.",
-	}, {
-		ControllerDown, Unknown,
-		"The controller was not running, so nobody judged the agents' silence.",
-		"Check the controller's pods and their leader election.",
-	}, {
-		IdentityPending, Blind,
-		"The subject has no stable identity yet, so no baseline can be chosen for it.",
-		"Supply what the message names, such as the host's `/etc/machine-id` or the image's digest.",
-	}, {
-		BaselineLearning, Blind,
-		"The baseline is still being learned, so departures from it are not detected.",
-		"Exercise the workload and wait for learning to end.",
-	}, {
-		BaselinePartial, Degraded,
-		"The baseline was learned across a gap and may lack normal behavior.",
-		"Fix the cause of that gap, then learn the baseline again.",
-	}, {
-		ExportFailing, Degraded,
-		"Findings are not reaching one of their destinations.",
-		"Check the destination named: its address, credentials and free space.",
-	}, {
-		SwitchedOff, Blind,
-		"Someone switched the agent off on this node, so nothing is watched or refused there.",
-		"Run `sightline agent on` on the node, or remove the file named.",
-	}}
-}
+// catalogue is never changed.
+var catalogue = [...]description{{
+	KernelUnsupported, Blind,
+	"The kernel lacks a feature that the source needs, or has it switched off.",
+	"Use Linux 6.1 or later with BTF, cgroup2 and `bpf` in `lsm=`; see `sightline doctor`.",
+}, {
+	PermissionDenied, Blind,
+	"Sightline lacks a privilege, or the kernel refuses it the operation.",
+	"Run as root, or grant the capabilities named.",
+}, {
+	InitFailed, Blind,
+	"The source could not load or attach its programs.",
+	"Fix the error shown, and the source recovers by itself; `sightline doctor` repeats the attempt.",
+}, {
+	ReaderFailed, Blind,
+	"Events cannot be read from the kernel, which goes on refusing what it should.",
+	"The reader reopens by itself; if it keeps failing, check the memory and open-file limits.",
+}, {
+	DependencyUnavailable, Blind,
+	"The source cannot work because one that it depends on is down.",
+	"Fix the source named; this one recovers with it.",
+}, {
+	CanaryMissed, Blind,
+	"The programs are attached, but a test operation was not seen, or not refused.",
+	"Run `sightline doctor`, and check whether another tool detaches BPF programs.",
+}, {
+	AttachFailed, Blind,
+	"The subject's links or rules could not be put in place, or were found missing.",
+	"Fix the error shown, and the attach is retried; check that no other tool detaches BPF programs.",
+}, {
+	AttachedLate, Blind,
+	"The subject was running before its coverage was confirmed.",
+	"Restart the workload if its first moments matter; on a node, enable NRI in the container runtime.",
+}, {
+	DiscoveryLost, Blind,
+	"The container runtime or the API server is out of reach, so new workloads may go unnoticed.",
+	"Check the runtime's socket and the route to the API server; Sightline reconnects by itself.",
+}, {
+	SandboxedRuntime, Blind,
+	"The workload runs on a kernel of its own, as under gVisor or Kata, which the host cannot see into.",
+	"Run the workload with a runtime that shares the host's kernel, or leave it out of the policy.",
+}, {
+	UnobservedRoute, Degraded,
+	"The subject took a route that Sightline can notice but not judge.",
+	"Find out why the workload takes the route named; `docs/platforms.md` lists each backend's limits.",
+}, {
+	EventsDropped, Degraded,
+	"Operations that matched a rule were counted, but their details were lost.",
+	"Narrow the rules that match most often, or give Sightline more CPU.",
+}, {
+	CapacityExceeded, Blind,
+	"A kernel map has no room for the subject or its rules.",
+	"Use fewer values or policies: one `/dir/**` or CIDR can replace many entries.",
+}, {
+	RuleError, Degraded,
+	"A rule or one of its values could not be evaluated; the rest stays in force.",
+	"Correct the rule named, and validate the policy with `sightline check`.",
+}, {
+	AgentMissing, Unknown,
+	"A node that should have an agent has none.",
+	"Check the DaemonSet's node selector and tolerations, and why its pod is not running there.",
+}, {
+	AgentDown, Unknown,
+	"The agent was not running.",
+	"Read the agent's previous log and exit status, and raise its memory limit if it was killed.",
+}, {
+	ReportStale, Unknown,
+	"The last evidence of coverage is too old to rely on.",
+	"Check whether Sightline was stopped, starved of CPU or, on a node, cut off from the API server.",
+}, {
+	ControllerDown, Unknown,
+	"The controller was not running, so nobody judged the agents' silence.",
+	"Check the controller's pods and their leader election.",
+}, {
+	IdentityPending, Blind,
+	"The subject has no stable identity yet, so no baseline can be chosen for it.",
+	"Supply what the message names, such as the host's `/etc/machine-id` or the image's digest.",
+}, {
+	BaselineLearning, Blind,
+	"The baseline is still being learned, so departures from it are not detected.",
+	"Exercise the workload and wait for learning to end.",
+}, {
+	BaselinePartial, Degraded,
+	"The baseline was learned across a gap and may lack normal behavior.",
+	"Fix the cause of that gap, then learn the baseline again.",
+}, {
+	ExportFailing, Degraded,
+	"Findings are not reaching one of their destinations.",
+	"Check the destination named: its address, credentials and free space.",
+}, {
+	SwitchedOff, Blind,
+	"Someone switched the agent off on this node, so nothing is watched or refused there.",
+	"Run `sightline agent on` on the node, or remove the file named.",
+}}
