@@ -233,7 +233,7 @@ type cOpening struct {
 	AlpnLeft   uint8
 	Malformed  uint8
 	Cut        uint8
-	Unused     uint8
+	Refused    uint8
 	Marks      struct {
 		_        structs.HostLayout
 		Passed   [4]uint32
@@ -566,6 +566,7 @@ const (
 	cProgIngress         = "ingress"
 	cProgLsmExec         = "lsm_exec"
 	cProgLsmOpen         = "lsm_open"
+	cProgProtocolClose   = "protocol_close"
 	cProgProtocolEgress  = "protocol_egress"
 	cProgProtocolIngress = "protocol_ingress"
 	cProgSendmsg4        = "sendmsg4"
@@ -634,6 +635,7 @@ type cProgramSpecs struct {
 	Ingress         *ebpf.ProgramSpec `ebpf:"ingress"`
 	LsmExec         *ebpf.ProgramSpec `ebpf:"lsm_exec"`
 	LsmOpen         *ebpf.ProgramSpec `ebpf:"lsm_open"`
+	ProtocolClose   *ebpf.ProgramSpec `ebpf:"protocol_close"`
 	ProtocolEgress  *ebpf.ProgramSpec `ebpf:"protocol_egress"`
 	ProtocolIngress *ebpf.ProgramSpec `ebpf:"protocol_ingress"`
 	Sendmsg4        *ebpf.ProgramSpec `ebpf:"sendmsg4"`
@@ -796,6 +798,7 @@ type cPrograms struct {
 	Ingress         *ebpf.Program `ebpf:"ingress"`
 	LsmExec         *ebpf.Program `ebpf:"lsm_exec"`
 	LsmOpen         *ebpf.Program `ebpf:"lsm_open"`
+	ProtocolClose   *ebpf.Program `ebpf:"protocol_close"`
 	ProtocolEgress  *ebpf.Program `ebpf:"protocol_egress"`
 	ProtocolIngress *ebpf.Program `ebpf:"protocol_ingress"`
 	Sendmsg4        *ebpf.Program `ebpf:"sendmsg4"`
@@ -821,6 +824,7 @@ func (p *cPrograms) Close() error {
 		p.Ingress,
 		p.LsmExec,
 		p.LsmOpen,
+		p.ProtocolClose,
 		p.ProtocolEgress,
 		p.ProtocolIngress,
 		p.Sendmsg4,

@@ -42,7 +42,7 @@ func (h Hooks) programs() []string {
 		Tracepoint: {"trace_open", "trace_exec", "trace_ring", "watch_fork", "watch_exec", "watch_move"},
 		Args:       {"trace_args"},
 		Cgroup:     {"connect4", "connect6", "sendmsg4", "sendmsg6", "egress", "ingress"},
-		Protocols:  {"protocol_egress", "protocol_ingress"},
+		Protocols:  {"protocol_egress", "protocol_ingress", "protocol_close"},
 		DNS:        {"dns_egress", "dns_ingress"},
 	}[h]
 }

@@ -28,6 +28,8 @@ enum { false, true };
 #define IORING_OP_OPENAT 18
 #define IORING_OP_OPENAT2 28
 
+#define SOL_SOCKET 1
+#define SO_BINDTOIFINDEX 62
 #define SOCK_STREAM 1
 #define SOCK_RAW 3
 #define IPPROTO_TCP 6
@@ -37,7 +39,9 @@ enum { false, true };
 #define IPPROTO_MPTCP 262
 #define TCP_ESTABLISHED 1
 #define TCP_SYN_SENT 2
+#define TCP_FIN_WAIT1 4
 #define TCP_CLOSE 7
+#define TCP_LAST_ACK 9
 #define TCP_LISTEN 10
 
 #define BPF_MAP_TYPE_HASH 1
@@ -52,6 +56,9 @@ enum { false, true };
 #define BPF_NOEXIST 1
 #define BPF_F_NO_PREALLOC 1
 #define BPF_LOCAL_STORAGE_GET_F_CREATE 1
+#define BPF_SOCK_OPS_TCP_CONNECT_CB 3
+#define BPF_SOCK_OPS_STATE_CB 10
+#define BPF_SOCK_OPS_STATE_CB_FLAG 4
 #define BPF_RB_AVAIL_DATA 0
 #define BPF_RB_RING_SIZE 1
 #define BPF_RB_CONS_POS 2
@@ -130,6 +137,7 @@ struct tcp_sock { struct inet_connection_sock inet_conn; u32 snd_una; u64 bytes_
 
 struct bpf_sock { u32 type, protocol, src_port, dst_ip4, dst_ip6[4], state; __be16 dst_port; };
 struct bpf_sock_addr { u32 user_ip4, user_ip6[4], user_port, protocol; struct bpf_sock *sk; };
+struct bpf_sock_ops { u32 op, args[4], bpf_sock_ops_cb_flags; struct bpf_sock *sk; };
 struct __sk_buff { u32 len, gso_size; struct bpf_sock *sk; };
 
 #pragma clang attribute pop

@@ -163,7 +163,7 @@ struct opening {
 	u64 method, header;
 	u32 first, read; // the initial sequence number, and the bytes since
 	u32 record_left, hello_left;
-	u8 kind, method_len, header_len, alpn_len, alpn_left, malformed, cut, unused;
+	u8 kind, method_len, header_len, alpn_len, alpn_left, malformed, cut, refused;
 	struct marks marks;
 	char alpn[ALPN_BYTES];
 };

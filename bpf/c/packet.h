@@ -38,11 +38,12 @@ static __always_inline u32 skip_extensions(struct __sk_buff *skb, u16 *protocol)
 
 // read_flow fills in the peer, local port and protocol of a zeroed flow. Ports that cannot be found stay 0.
 // It returns the offset of the transport header, 0 if there is none, or -1 if this is no IP packet.
-static __always_inline int read_flow(struct __sk_buff *skb, struct flow_key *flow, bool inbound)
+// As a global function it is verified once, and not for each way of getting there and back.
+__noinline int read_flow(struct __sk_buff *skb, struct flow_key *flow, u32 inbound)
 {
 	union { u8 bytes[20]; u32 words[5]; } header;
 	u32 transport;
-	if (bpf_skb_load_bytes(skb, 0, &header, sizeof(header)))
+	if (!flow || bpf_skb_load_bytes(skb, 0, &header, sizeof(header)))
 		return -1;
 
 	if (header.bytes[0] >> 4 == 6) {
@@ -54,14 +55,14 @@ static __always_inline int read_flow(struct __sk_buff *skb, struct flow_key *flo
 	} else {
 		flow->peer.family = 4;
 		flow->protocol = header.bytes[9];
-		flow->peer.address[0] = header.words[inbound ? 3 : 4];
+		flow->peer.address[0] = inbound ? header.words[3] : header.words[4];
 		transport = bpf_ntohl(header.words[1]) & 0x1fff ? 0 : 4 * (header.bytes[0] & 0xf);
 	}
 
 	__be16 ports[2];
 	if (transport && has_ports(flow->protocol) && !bpf_skb_load_bytes(skb, transport, ports, sizeof(ports))) {
-		flow->peer.port = bpf_ntohs(ports[!inbound]);
-		flow->local_port = bpf_ntohs(ports[inbound]);
+		flow->peer.port = bpf_ntohs(inbound ? ports[0] : ports[1]);
+		flow->local_port = bpf_ntohs(inbound ? ports[1] : ports[0]);
 	}
 	return transport;
 }

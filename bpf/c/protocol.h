@@ -120,7 +120,7 @@ static __always_inline bool refuse_segment(struct __sk_buff *skb, struct operati
 			COUNT(op->tally->unresolved[STREAM_PROTOCOL]);
 		aim(s, peer);
 		name_opening(s, o);
-		refuse = judge_protocol(s, op->subject, &o->marks, tentative, sent_by_current(sk, IPPROTO_TCP));
+		o->refused = refuse = judge_protocol(s, op->subject, &o->marks, tentative, sent_by_current(sk, IPPROTO_TCP));
 	}
 	give_scratch(s);
 	return refuse && has_data;
@@ -197,5 +197,24 @@ int protocol_ingress(struct __sk_buff *skb)
 	// A connected socket chose its peer, whose datagrams can keep an exchange alive but not start one.
 	if (read_flow(skb, &flow, true) > 0 && flow.peer.port && !current_exchange(&flow, new.socket, new.seen) && sk->state != TCP_ESTABLISHED)
 		bpf_map_update_elem(&exchanges, &flow, &new, BPF_ANY);
+	return PASS;
+}
+
+// A closed socket goes on trying to send its data, for longer than its subject and these programs
+// may last. protocol_close takes the route away from one that was refused, which holds without them.
+SEC("sockops")
+int protocol_close(struct bpf_sock_ops *ops)
+{
+	u32 op = ops->op, state = ops->args[1];
+	if (op == BPF_SOCK_OPS_TCP_CONNECT_CB)
+		bpf_sock_ops_cb_flags_set(ops, ops->bpf_sock_ops_cb_flags | BPF_SOCK_OPS_STATE_CB_FLAG);
+	if (op != BPF_SOCK_OPS_STATE_CB || (state != TCP_FIN_WAIT1 && state != TCP_LAST_ACK))
+		return PASS;
+
+	struct bpf_sock *sk = ops->sk;
+	const struct opening *o = sk ? bpf_sk_storage_get(&openings, sk, NULL, 0) : NULL;
+	int no_interface = 0x7fffffff;
+	if (o && o->refused)
+		bpf_setsockopt(ops, SOL_SOCKET, SO_BINDTOIFINDEX, &no_interface, sizeof(no_interface));
 	return PASS;
 }

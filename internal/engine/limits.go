@@ -12,9 +12,9 @@ func Limits(behavior coverage.Behavior, backend string) []string {
 	}
 	switch behavior {
 	case coverage.Network:
-		return []string{"packet-socket", "inherited-socket", "unseen-answer", "own-resolver"}
+		return []string{"packet-socket", "inherited-socket", "lingering-data", "unseen-answer", "own-resolver"}
 	case coverage.Protocol:
-		return []string{"packet-socket", "inherited-socket", "first-data", "older-exchange"}
+		return []string{"packet-socket", "inherited-socket", "lingering-data", "first-data", "older-exchange"}
 	case coverage.DNS:
 		return []string{"packet-socket", "inherited-socket", "encrypted-dns", "other-port", "local-resolver"}
 	default:

@@ -306,3 +306,29 @@ func TestKernelJudgesOnlyFlowsThatTheSubjectStarts(t *testing.T) {
 		s.finish()
 	})
 }
+
+func TestKernelNeverSendsWhatItRefused(t *testing.T) {
+	asSubject(t, func(group cgroup.Group) {
+		s := newSite(t, group, nil, protocols(enforce, only(policy.Protocol{Kind: policy.HTTP1})))
+		sendAndClose := func(address, data string) net.Conn {
+			client, server := pair(t, listen(t, address))
+			_, err := client.Write([]byte(data))
+			must(t, errors.Join(err, client.Close()))
+			return server
+		}
+		allowed := sendAndClose("127.0.0.1:0", "GET / HTTP/1.1\r\n")
+		refused := []net.Conn{sendAndClose("127.0.0.1:0", "SSH-2.0-test\r\n"), sendAndClose("[::1]:0", "SSH-2.0-test\r\n")}
+
+		// The kernel goes on trying to send a closed socket's data, after the hooks are gone.
+		s.finish()
+		if data, err := io.ReadAll(allowed); err != nil || len(data) == 0 {
+			t.Errorf("of an allowed connection, %q arrived: %v", data, err)
+		}
+		for _, server := range refused {
+			must(t, server.SetReadDeadline(time.Now().Add(2*time.Second)))
+			if n, _ := server.Read(make([]byte, 1)); n > 0 {
+				t.Errorf("refused data reached %s", server.LocalAddr())
+			}
+		}
+	})
+}
