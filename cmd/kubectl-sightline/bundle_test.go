@@ -59,6 +59,8 @@ func TestBundleHoldsNoSecret(t *testing.T) {
 	w.patch(w.payments(), `{metadata: {`+annotations+`}}`)
 	w.policy("feed", `variables: [{name: key, expression: "'hunter2'"}], behaviors: [{network: {deny: {expression: "http.get('https://feed.example/' + variables.key).body"}}}]`)
 	report := w.agent("node1")
+	report.Status.Policies[1].Unusable = []string{"http.get: feed.example: connection refused"}
+	w.must(admin.Update(w.Context(), report))
 	w.agent("node2")
 	w.patch(report, `{metadata: {`+annotations+`}, status: {warnings: ["dial https://user:hunter2@proxy.example/a?b=c&d=hunter2: refused"]}}`)
 	w.patch(&corev1.Node{ObjectMeta: named("", "node1")}, `{metadata: {`+annotations+`}}`)
@@ -85,7 +87,7 @@ func TestBundleHoldsNoSecret(t *testing.T) {
 	w.expect(1, "bundle "+path, "wrote "+path, "MISSING", "logs/sightline-agent-node2.log")
 	files := w.unpack(path)
 	want := map[string]string{
-		"manifest.json": `"what": "logs/sightline-agent-node2.log"`, "status.txt": "CompileFailed", "status.json": `"verdict": "Gap"`,
+		"manifest.json": `"what": "logs/sightline-agent-node2.log"`, "status.txt": "UnusableTargets", "status.json": `"verdict": "Gap"`,
 		"clustercoverages.json": "historyStart", "runtimepolicies.json": "/etc/shadow", "nodecoverages.json": "https://proxy.example",
 		"namespacecoverages.json": "[]", "coveragegaps.json": "[]", "nodes.json": "node2", "pods.json": "OOMKilled",
 		"daemonsets.json": "HTTPS_PROXY", "deployments.json": "--log-level=debug", "leases.json": "run/1", "events.json": "evicted",

@@ -206,7 +206,8 @@ func (w *world) agent(node string, pods ...*corev1.Pod) *v1alpha1.NodeCoverage {
 	}
 	w.create(report, `{metadata: {name: %s}, status: {agent: {run: run, started: "2020-01-02T00:00:00Z", version: 1.2.3, kernel: 6.1.0},
 		revision: 1, changed: "2020-01-03T00:00:02Z", state: Covered, podSummary: "", discovery: NRI, sources: [
-			{name: openexec-observe, state: Covered, backend: lsm}, {name: egress-observe, state: Covered, backend: cgroup}]}}`, node)
+			{name: openexec-observe, state: Covered, backend: lsm}, {name: egress-observe, state: Covered, backend: cgroup},
+			{name: dnsquery, state: Covered, backend: cgroup}]}}`, node)
 	return report
 }
 

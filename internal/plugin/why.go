@@ -27,6 +27,7 @@ type Why struct {
 	// Policies names those that select the pod.
 	Policies   []string    `json:"policies"`
 	Containers []Container `json:"containers"`
+	Exceptions []Exception `json:"exceptions,omitempty"`
 	// Gaps holds those on record that the pod had, or may have had.
 	Gaps     []attest.Entry `json:"gaps"`
 	Warnings []string       `json:"warnings,omitempty"`
@@ -76,6 +77,7 @@ func (p Plugin) Why(ctx context.Context, name string) (Verdict, error) {
 	w.Pod = Pod{pod.Namespace, pod.Name, pod.Spec.NodeName, Cause{State: stateOf(judged)}}
 	if judged != nil {
 		w.addPolicies(judged, verdict)
+		w.addExceptions(pod, snapshot, verdict)
 	}
 	switch {
 	case selection.Excluded(installation.Namespace, pod.Namespace, pod.Labels):

@@ -24,6 +24,8 @@ func (w *Why) describe(p *page) {
 	p.table("CONTAINER BEHAVIOR KIND STATE SINCE REASON | ID MESSAGE", rows)
 	p.explain(append(causes, w.Cause))
 
+	p.exceptions(w.Exceptions)
+
 	const recent = 5
 	if gaps := w.Gaps; len(gaps) > recent && !p.wide {
 		p.line("\nThe last %d of its %d gaps on record, which -o wide lists:", recent, len(gaps))
