@@ -97,6 +97,7 @@ func TestAMistakeInAnExpressionRefusesThePolicy(t *testing.T) {
 		{denying("[]", "a="), "spec.variables[0].expression", "is missing"},
 		{denying("[]", doubling("1", "$", maxVariables)...), "spec.variables", "the limit is 64"},
 		{denying("http.get('https://feed.example').statusCode + ''"), denyField, "yields"},
+		{denying("[http.get('https://feed.example').body.find('(')]"), denyField, "missing closing )"},
 		{denying("http.get(1).body"), denyField, "no matching overload"},
 		{denying("variables.a", "a=resource.get('v1', 'configmaps', 'a')"), "spec.variables[0].expression", "no matching overload"},
 	} {

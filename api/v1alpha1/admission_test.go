@@ -107,6 +107,9 @@ func (j judges) structural(t *testing.T) {
 		{"{variables: [{name: a-b, expression: '1'}]}", "spec.variables[0].name", "no digit first"},
 		{"{variables: [{name: a, expression: '1'}, {name: a, expression: '2'}]}", "spec.variables[1]", "Duplicate value"},
 		{"{variables: [{name: a}]}", "spec.variables[0].expression", "Required"},
+		{"{exceptions: [{name: a, behavior: file, values: [/a], reason: r, expires: '2030-01-01T00:00:00Z'}]}", "spec.exceptions[0].behavior", `"open"`},
+		{"{exceptions: [{name: a, behavior: open, values: [/a], reason: r, expires: '2030-01-01'}]}", "spec.exceptions[0].expires", "should match"},
+		{"{exceptions: [{name: a, behavior: open, values: [/a], reason: r}]}", "spec.exceptions[0].expires", "Required"},
 		// One policy that Go cannot decode would keep every client from listing the others.
 		{"{evaluationInterval: soon}", "spec.evaluationInterval", `such as "30s"`},
 		{"{evaluationInterval: 1d}", "spec.evaluationInterval", `such as "30s"`},

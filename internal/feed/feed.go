@@ -9,6 +9,7 @@ import (
 	"context"
 	"maps"
 	"reflect"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -163,7 +164,7 @@ func (p *Policy) Run(ctx context.Context, changed func()) error {
 
 	first := p.State()
 	services := p.opts.Cluster.subscribe(ctx, first.Compiled.Services)
-	defer services.close()
+	defer func() { services.close() }()
 
 	inputs, results := first.Inputs, make(chan fetched, 1)
 	if !first.Compiled.Fetches {
@@ -185,7 +186,7 @@ func (p *Policy) Run(ctx context.Context, changed func()) error {
 			if result.err != nil {
 				return result.err
 			}
-			inputs.Lists = result.lists
+			inputs.Lists, inputs.New = result.lists, false
 			p.reschedule(result)
 		case <-services.changed:
 			inputs.Services = services.read(inputs.Services)
@@ -194,6 +195,13 @@ func (p *Policy) Run(ctx context.Context, changed func()) error {
 		differs, err := p.publish(inputs)
 		if err != nil {
 			return err
+		}
+		// A fetched list may name other Services than the last did.
+		if named := p.State().Compiled.Services; !slices.Equal(named, services.keys) {
+			earlier := services
+			services = p.opts.Cluster.subscribe(ctx, named)
+			earlier.close()
+			inputs.Services = p.State().Inputs.Services
 		}
 		if differs {
 			changed()

@@ -43,7 +43,7 @@ func (s *schedule) next(failed bool, retryAfter time.Duration) (wait time.Durati
 		}
 		s.backoff, s.phased = min(max(2*s.backoff, s.floor()), limit), false
 		// Nodes that are all told to come back at one time must not.
-		return max(s.backoff/2, s.floor(), min(retryAfter, maxRetryAfter)) + upTo(s.backoff/2), true
+		return max(s.backoff/2, s.floor(), min(retryAfter, maxRetryAfter)) + upTo(max(s.backoff/2, s.spread)), true
 	case s.interval == 0:
 		return 0, false
 	case s.phased:

@@ -50,14 +50,7 @@ func (c *Cluster) subscribe(ctx context.Context, keys []string) *subscription {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	sub.join(ctx)
-	sub.notify()
-	return sub
-}
-
-func (sub *subscription) join(ctx context.Context) {
-	c := sub.cluster
-	for _, key := range sub.keys {
+	for _, key := range keys {
 		if c.services[key] == nil && len(c.services) < maxWatched {
 			c.services[key] = c.start(ctx, key)
 		}
@@ -65,6 +58,8 @@ func (sub *subscription) join(ctx context.Context) {
 			s.subscribers[sub] = true
 		}
 	}
+	sub.notify()
+	return sub
 }
 
 func (sub *subscription) notify() {

@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	"go.yaml.in/yaml/v3"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -163,6 +164,12 @@ func (f *file) loadPolicy(d *document) {
 	}
 	if field := member(d.field, "metadata.namespace"); object.Namespace != "" {
 		f.note(dec.position(field), field, "has no effect, since a policy is cluster-scoped; use spec.namespaceSelector")
+	}
+	expiries := compiled.Exceptions()
+	for i, exception := range object.Spec.Exceptions {
+		if field := element(member(d.field, "spec.exceptions"), i) + ".expires"; expiries[exception.Name].Before(time.Now()) {
+			f.note(dec.position(field), field, "has passed, so the exception has no effect; remove it, or give it a later time")
+		}
 	}
 	normalize(object, compiled.Mode)
 	f.bundle.Policies = append(f.bundle.Policies, compiled)

@@ -4,25 +4,31 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/sightline-runtime/sightline/api/v1alpha1"
 	"github.com/sightline-runtime/sightline/policy"
 )
 
 // noteIdleAllowLists warns of allow lists that change no verdict. It needs the
-// whole bundle, since the network allow lists of enforcing policies add up.
+// whole bundle, since the network and protocol allow lists of enforcing policies add up.
 func (l *loader) noteIdleAllowLists() {
-	networkClosed := slices.ContainsFunc(l.bundle.Policies, func(p policy.Policy) bool {
-		return p.Mode == v1alpha1.ModeEnforce && p.Network.DefaultDeny
-	})
+	closed := func(defaultDeny func(policy.Policy) bool) bool {
+		return slices.ContainsFunc(l.bundle.Policies, func(p policy.Policy) bool { return p.Enforces() && defaultDeny(p) })
+	}
+	networkClosed := closed(func(p policy.Policy) bool { return p.Network.DefaultDeny })
+	protocolClosed := closed(func(p policy.Policy) bool { return p.Protocol.DefaultDeny })
 	for i, p := range l.bundle.Policies {
-		enforcing := p.Mode == v1alpha1.ModeEnforce
-		network := idleReason(p.Network, enforcing && networkClosed)
-		if network == needsDefaultDeny && enforcing {
-			network += ", or another enforce policy for the same pods does"
+		shared := func(reason string) string {
+			if reason == needsDefaultDeny && p.Enforces() {
+				reason += ", or another enforce policy for the same pods does"
+			}
+			return reason
 		}
 		l.noteAllowList(i, "open", idleReason(p.Open, false))
 		l.noteAllowList(i, "exec", idleReason(p.Exec, false))
-		l.noteAllowList(i, "network", network)
+		l.noteAllowList(i, "network", shared(idleReason(p.Network, p.Enforces() && networkClosed)))
+		l.noteAllowList(i, "protocol", shared(idleReason(p.Protocol, p.Enforces() && protocolClosed)))
+		if !p.DNS.AllowAll {
+			l.noteAllowList(i, "dns", idleReason(p.DNS, false))
+		}
 	}
 }
 

@@ -88,7 +88,7 @@ func Open(ctx context.Context, opts Options) (*Sandbox, error) {
 	s.homeErr = explain(s.makeHome(ctx))
 
 	engineOpts := engine.Options{
-		Ledger: opts.Ledger, FileBackends: opts.FileBackends, Observer: opts.Telemetry.Attempted,
+		Ledger: opts.Ledger, FileBackends: opts.FileBackends, Observer: opts.Telemetry.Attempted, Only: append(policy.Set{}, opts.policies()...),
 		Deliver:      cmp.Or(opts.Screen, &screen.Screen{}).Before(finding.Counted(opts.Telemetry, opts.Deliver), func(string) *policy.Pod { return &policy.Pod{} }),
 		CanaryCgroup: func() (cgroup.Group, error) { return s.home.Child("canary"), s.homeErr },
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/sightline-runtime/sightline/internal/workload"
@@ -15,7 +16,7 @@ func TestEveryInstanceThatRanIsTakenFromAPod(t *testing.T) {
 	var from corev1.Pod
 	if err := yaml.UnmarshalStrict([]byte(`
 metadata: {name: etcd, namespace: kube-system, uid: mirror, annotations: {kubernetes.io/config.mirror: static}}
-spec: {initContainers: [{name: init}], containers: [{name: app}, {name: broken}, {name: later}], ephemeralContainers: [{name: debug}]}
+spec: {initContainers: [{name: init}], containers: [{name: app, image: "app:1"}, {name: broken}, {name: later}], ephemeralContainers: [{name: debug}]}
 status:
   initContainerStatuses:
   - {name: init, state: {terminated: {containerID: "cri-o://1", startedAt: "2026-01-01T00:00:01Z", finishedAt: "2026-01-01T00:00:01Z"}}}
@@ -34,6 +35,7 @@ status:
 	second := func(s int) time.Time { return time.Date(2026, 1, 1, 0, 0, s, 0, time.UTC) }
 	want := pod{
 		UID: "static", APIUID: "mirror", Namespace: "kube-system", Name: "etcd", Names: []string{"init", "app", "broken", "later", "debug"},
+		Details: workload.Details{Images: map[string]string{"init": "", "app": "app:1", "broken": "", "later": "", "debug": ""}},
 		Containers: []workload.Container{
 			{ID: "1", Name: "init", Started: second(1), Ended: second(2)},
 			{ID: "2", Name: "app", Started: second(3), Ended: second(6)},
@@ -44,5 +46,21 @@ status:
 	}
 	if diff := cmp.Diff(want, newPod(&from)); diff != "" {
 		t.Errorf("pod (-want +got):\n%s", diff)
+	}
+}
+
+func TestOwners(t *testing.T) {
+	for _, tc := range []struct{ kind, name, hash, want string }{
+		{"ReplicaSet", "web-5d4f", "5d4f", "Deployment/web"},
+		{"ReplicaSet", "web-5d4f", "", "ReplicaSet/web-5d4f"},
+		{"Job", "backup-5d4f", "5d4f", "Job/backup-5d4f"},
+	} {
+		got := newPod(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{
+			Labels:          map[string]string{"pod-template-hash": tc.hash},
+			OwnerReferences: []metav1.OwnerReference{{Kind: "Other", Name: "other"}, {Kind: tc.kind, Name: tc.name, Controller: new(true)}},
+		}})
+		if got.OwnerKind+"/"+got.OwnerName != tc.want {
+			t.Errorf("%+v: got %+v", tc, got.Details)
+		}
 	}
 }

@@ -130,6 +130,12 @@ func (s *Scope) check(source string) (Expression, error) {
 		text = fmt.Appendf(text, " %s=%s", name, read[name])
 	}
 	e.Digest = fmt.Sprintf("%.16x", sha256.Sum256(text))
+	if e.Fetches {
+		// Planning finds some mistakes, and such an expression may not be evaluated here.
+		if _, err := plan(s.env, checked, &s.meter, maxCost); err != nil {
+			return Expression{}, err
+		}
+	}
 	return e, nil
 }
 
