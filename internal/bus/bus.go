@@ -4,10 +4,9 @@ package bus
 
 import (
 	"context"
-	"crypto/rand"
-	"encoding/binary"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"sync"
 	"time"
 
@@ -47,9 +46,7 @@ type Bus struct {
 
 // New opens the spools. What earlier runs left there counts as produced.
 func New(opts Options) *Bus {
-	var run [8]byte
-	rand.Read(run[:]) //nolint:errcheck // it never fails
-	b := &Bus{opts: opts, run: binary.BigEndian.Uint64(run[:]), repeats: repeats{}}
+	b := &Bus{opts: opts, run: rand.Uint64(), repeats: repeats{}}
 	for _, sink := range opts.Sinks {
 		b.outlets = append(b.outlets, newOutlet(sink, opts.Ledger))
 	}

@@ -81,20 +81,24 @@ func TestAccountsBalance(t *testing.T) {
 			}
 			restart()
 
-			ids := map[string]bool{}
-			var notices, noticed uint64
-			for _, r := range to.records() {
-				if ids[r.ID] = true; r.Kind == finding.KindSuppression {
-					notices, noticed = notices+1, noticed+r.Count
-				}
-			}
-			if uint64(len(ids)) != total.Sent || total.Produced < published+notices || noticed > total.Suppressed {
-				t.Fatalf("%d were published and %d arrived, with %d notices of %d; the books say %+v", published, len(ids), notices, noticed, total)
-			}
-			// A notice is produced too, and may be dropped.
-			if (total.Dropped == 0 || total.Suppressed == 0) && (total.Produced != published+notices || noticed != total.Suppressed) {
-				t.Fatalf("%d were published, with %d notices of %d; the books say %+v", published, notices, noticed, total)
-			}
+			checkTotals(t, total, published, to.records())
 		})
 	})
+}
+
+func checkTotals(t *rapid.T, total Account, published uint64, arrived []finding.Record) {
+	ids := map[string]bool{}
+	var notices, noticed uint64
+	for _, r := range arrived {
+		if ids[r.ID] = true; r.Kind == finding.KindSuppression {
+			notices, noticed = notices+1, noticed+r.Count
+		}
+	}
+	if uint64(len(ids)) != total.Sent || total.Produced < published+notices || noticed > total.Suppressed {
+		t.Fatalf("%d were published and %d arrived, with %d notices of %d; the books say %+v", published, len(ids), notices, noticed, total)
+	}
+	// A notice is produced too, and may be dropped.
+	if (total.Dropped == 0 || total.Suppressed == 0) && (total.Produced != published+notices || noticed != total.Suppressed) {
+		t.Fatalf("%d were published, with %d notices of %d; the books say %+v", published, notices, noticed, total)
+	}
 }

@@ -13,8 +13,8 @@ const Redacted = "REDACTED"
 // The patterns see a command line with a NUL before each argument, so that one pattern serves both
 // for arguments and for a script that is given to a shell. Each hides whichever of its groups matched.
 const (
-	secretName = `[\w.-]*(?:pass(?:word|wd|phrase)|secret|token|credential|(?:api|access|account|private|license)[_.-]?key|[_.-](?:pass|pwd|auth|sig|signature))s?(?:[_.-](?:key|base|value|string|id))*`
-	quoted     = `"((?:[^"\\\x00]|\\[^\x00])+)|'([^'\x00]+)`
+	tellingName = `[\w.-]*(?:pass(?:word|wd|phrase)|secret|token|credential|(?:api|access|account|private|license)[_.-]?key|[_.-](?:pass|pwd|auth|sig|signature))s?(?:[_.-](?:key|base|value|string|id))*`
+	quoted      = `"((?:[^"\\\x00]|\\[^\x00])+)|'([^'\x00]+)`
 	// An argument may hold spaces, where a word in a script ends at one.
 	nextWord  = `(?:\x00([^\x00-][^\x00]*)| +(?:` + quoted + `|([^\s\x00-][^\s\x00]*)))`
 	restOfArg = `(?:` + quoted + `|([^\s\x00]+))`
@@ -41,9 +41,9 @@ var secretPatterns = sync.OnceValue(func() []secretPattern {
 		hinted("://", `://[^/\s\x00:]*:([^/\s\x00]+)@`),
 		hinted("authorization cookie", `(?i)\b(?:authorization|cookie) *[:=] *([^\x00"'\n]+)`),
 		hinted("bearer", `(?i)\bbearer +([\w.~+/=-]{8,})`),
-		hinted(nameHints, `(?i)\x00`+secretName+`=([^\x00]+)`),
-		hinted(nameHints, `(?i)`+secretName+`\\?["']?(?:=|: *)(?:\\?`+quoted+`|([^\s\x00&"']+))`),
-		hinted(nameHints, `(?i)[\s\x00]-(?:`+secretName+`|-?requirepass)`+nextWord),
+		hinted(nameHints, `(?i)\x00`+tellingName+`=([^\x00]+)`),
+		hinted(nameHints, `(?i)`+tellingName+`\\?["']?(?:=|: *)(?:\\?`+quoted+`|([^\s\x00&"']+))`),
+		hinted(nameHints, `(?i)[\s\x00]-(?:`+tellingName+`|-?requirepass)`+nextWord),
 		hinted("pass:", `[\s\x00]pass:`+restOfArg),
 		hinted("mysql mariadb", `\b(?:mysql|mariadb)[\w-]*`+someFlags+`-p`+restOfArg),
 		hinted("sshpass", `\bsshpass`+someFlags+`-p[ \x00]?`+restOfArg),

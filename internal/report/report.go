@@ -133,8 +133,7 @@ func newCoverage(ledger *coverage.Ledger, backends map[coverage.Source]string) C
 
 // Undelivered adds a gap for findings that had not reached a sink by the end of the run, which is
 // after the ledger has closed the subject's books.
-func (r *Report) Undelivered(cause coverage.Cause, start, end time.Time) {
-	c := &r.Coverage
+func (c *Coverage) Undelivered(cause coverage.Cause, start, end time.Time) {
 	for i, b := range c.Behaviors {
 		gap := Gap{b.Behavior, coverage.Observation, cause.Reason, cause.Message, start.UTC(), end.UTC()}
 		c.Gaps = slices.DeleteFunc(c.Gaps, func(g Gap) bool {

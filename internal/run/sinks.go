@@ -72,7 +72,7 @@ func (r run) withSinks(deliver func(finding.Violation) bool) func(finding.Violat
 func (r run) reportUndelivered(result *report.Report) {
 	if b := r.telemetry.bus.Load(); b != nil {
 		if cause, since := b.Shortfall(); cause.Message != "" {
-			result.Undelivered(cause, since, time.Now())
+			result.Coverage.Undelivered(cause, since, time.Now())
 		}
 	}
 }

@@ -16,9 +16,9 @@ type field struct{ name, value string }
 // fields gives the whole of a record to the sinks that are flat. It is also the order of CSV's
 // columns, so a new field goes at the end.
 func fields(r *finding.Record) []field {
-	args := make([]string, len(r.Process.Args))
-	for i, arg := range r.Process.Args {
-		args[i] = text.Original(arg)
+	var args []string
+	for _, arg := range r.Process.Args {
+		args = append(args, text.Original(arg))
 	}
 	if r.Process.ArgsCut {
 		args = append(args, "…")

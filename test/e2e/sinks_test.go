@@ -199,12 +199,13 @@ func testFullDisk(t *testing.T, m machine) {
 
 func testRateLimit(t *testing.T, m machine) {
 	files, rare := newFolder(t), newFolder(t).file("rare")
-	files.numberedFiles(0, 2000)
+	files.numberedFiles(0, 1000)
 	inv := m.run(t, []policy{monitor.policy("mixed", opens.deny(files.dir+"/**", rare))},
 		sinksFlag(t, "sinks: [{type: json, path: findings, rateLimit: {findings: 10, window: 1h}}]"))
 	s := inv.drive()
 	s.succeeds(storm{Dir: files.dir, Files: 1000, Rounds: 1})
 	s.succeeds(openFile{Path: rare})
+	files.numberedFiles(1000, 1000)
 	s.succeeds(storm{Dir: files.dir, First: 1000, Files: 1000, Rounds: 1})
 	s.finish().checkGaps(t)
 
