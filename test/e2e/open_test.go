@@ -265,9 +265,10 @@ func openerIsDescribed(p *plan) {
 
 func openListsIntersect(p *plan) {
 	both, first, second, neither := p.file("both"), p.file("first"), p.file("second"), p.file("neither")
-	// Go's runtime reads /proc and /sys as it starts.
-	p.namedPolicy("first", opens.allowOnly("/proc/**", "/sys/**", both, first))
-	p.namedPolicy("second", opens.allowOnly("/proc/**", "/sys/**", both, second))
+	// Go's runtime reads /proc and /sys as it starts, and the protobuf library its own program.
+	self := p.machine.kit.tests()
+	p.namedPolicy("first", opens.allowOnly("/proc/**", "/sys/**", self, both, first))
+	p.namedPolicy("second", opens.allowOnly("/proc/**", "/sys/**", self, both, second))
 	p.passes(openFile{Path: both})
 	p.violatesPolicies(openFile{Path: first}, opens, first, "second")
 	p.violatesPolicies(openFile{Path: second}, opens, second, "first")
