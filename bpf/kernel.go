@@ -88,8 +88,8 @@ func Open(opts Options) (*Kernel, error) {
 }
 
 func (k *Kernel) createMaps(pins *Pins) (err error) {
-	shared := k.spec.Copy()
-	shared.Programs, shared.Variables = nil, nil
+	shared := k.copySpec()
+	shared.Variables = nil
 	maps.DeleteFunc(shared.Maps, func(name string, _ *ebpf.MapSpec) bool { return strings.HasPrefix(name, ".rodata") })
 	adopted := pins.adopt(shared)
 	defer (&ebpf.Collection{Maps: adopted}).Close()

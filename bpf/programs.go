@@ -73,10 +73,7 @@ func (k *Kernel) Load(opts LoadOptions) (*Programs, error) {
 		return nil, fmt.Errorf("%w: %w", ErrNoBTF, err)
 	}
 
-	spec := k.spec.Copy()
-	maps.DeleteFunc(spec.Programs, func(name string, _ *ebpf.ProgramSpec) bool {
-		return !slices.Contains(opts.Hooks.programs(), name)
-	})
+	spec := k.copySpec(opts.Hooks.programs()...)
 	fitRingTracepoint(spec, types)
 	for _, program := range spec.Programs {
 		keepReads(program.Instructions)
@@ -105,6 +102,16 @@ func (k *Kernel) Load(opts LoadOptions) (*Programs, error) {
 		return nil, errors.Join(err, p.Close())
 	}
 	return p, nil
+}
+
+// copySpec leaves out all programs but some, which are most of what there is to copy.
+func (k *Kernel) copySpec(programs ...string) *ebpf.CollectionSpec {
+	spec := *k.spec
+	spec.Programs = map[string]*ebpf.ProgramSpec{}
+	for _, name := range programs {
+		spec.Programs[name] = k.spec.Programs[name]
+	}
+	return spec.Copy()
 }
 
 // fitRingTracepoint allows for io_uring's tracepoint having another name before 6.4, or for no io_uring.
