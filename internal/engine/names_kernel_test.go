@@ -66,7 +66,7 @@ func teach(t *testing.T, resolver *net.UDPConn, name string, addresses ...netip.
 	exchange(t, client, resolver, pack(t, question(name, dnsmessage.TypeA)), pack(t, answer(name, addresses...)))
 }
 
-func exchange(t *testing.T, client net.Conn, resolver *net.UDPConn, query, reply []byte) {
+func exchange(t testing.TB, client net.Conn, resolver *net.UDPConn, query, reply []byte) {
 	t.Helper()
 	_, err := client.Write(query)
 	must(t, err)

@@ -23,34 +23,39 @@ import (
 
 // These targets fuzz the kernel's own parsers, through real sockets. Run one as root, with -tags kernel.
 
-// fuzzRig moves this process to a cgroup of its own, under rules that report everything. The
-// function that it returns starts an input, whose sockets are then in a network of their own.
-func fuzzRig(f *testing.F, hooks bpf.Hooks) func(*testing.T) *rig {
+// confine moves this process to a cgroup of its own. The function that it returns moves the calling
+// goroutine, for good, to a network of their own.
+func confine(tb testing.TB) (cgroup.Group, func(testing.TB)) {
 	own, err := cgroup.Own()
-	must(f, err)
-	group := own.Child(fmt.Sprint("sightline-fuzz-", os.Getpid()))
-	must(f, group.Create())
-	must(f, group.Add(os.Getpid()))
-	f.Cleanup(func() {
-		must(f, own.Add(os.Getpid()))
-		must(f, os.Remove(string(group)))
+	must(tb, err)
+	group, network := own.Child(fmt.Sprint("sightline-test-", os.Getpid())), -1
+	must(tb, group.Create())
+	must(tb, group.Add(os.Getpid()))
+	tb.Cleanup(func() {
+		unix.Close(network)
+		must(tb, own.Add(os.Getpid()))
+		must(tb, os.Remove(string(group)))
 	})
-	r := newRig(f, group, hooks)
-	p := expecting()
+	return group, func(tb testing.TB) {
+		runtime.LockOSThread()
+		if network < 0 {
+			must(tb, unix.Unshare(unix.CLONE_NEWNET))
+			loopbackUp(tb)
+			network, err = unix.Open("/proc/thread-self/ns/net", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+			must(tb, err)
+		}
+		must(tb, unix.Setns(network, unix.CLONE_NEWNET))
+	}
+}
+
+// fuzzRig puts this process under rules that report everything. The function that it returns starts an input.
+func fuzzRig(f *testing.F, hooks bpf.Hooks) func(*testing.T) *rig {
+	group, enter := confine(f)
+	r, p := newRig(f, group, hooks), expecting()
 	p.Protocol, p.Network.Deny = only(), []policy.Network{{Domain: domain("api.test")}}
 	r.apply(policy.Set{p})
-
-	network := -1
-	f.Cleanup(func() { unix.Close(network) })
 	return func(t *testing.T) *rig {
-		runtime.LockOSThread() // for good, so the thread ends with the input
-		if network < 0 {
-			must(t, unix.Unshare(unix.CLONE_NEWNET))
-			loopbackUp(t)
-			network, err = unix.Open("/proc/thread-self/ns/net", unix.O_RDONLY|unix.O_CLOEXEC, 0)
-			must(t, err)
-		}
-		must(t, unix.Setns(network, unix.CLONE_NEWNET))
+		enter(t)
 		r.t = t
 		r.take(bpf.StreamDNS)
 		return r

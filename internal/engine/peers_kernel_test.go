@@ -17,7 +17,7 @@ import (
 
 const resolver4, resolver6 = "127.0.0.1:53", "[::1]:53"
 
-func dial(t *testing.T, network, address string) (net.Conn, error) {
+func dial(t testing.TB, network, address string) (net.Conn, error) {
 	conn, err := (&net.Dialer{Timeout: patience}).DialContext(t.Context(), network, address)
 	if err == nil {
 		t.Cleanup(func() { conn.Close() })
@@ -26,14 +26,14 @@ func dial(t *testing.T, network, address string) (net.Conn, error) {
 	return conn, err
 }
 
-func mustDial(t *testing.T, network, address string) net.Conn {
+func mustDial(t testing.TB, network, address string) net.Conn {
 	t.Helper()
 	conn, err := dial(t, network, address)
 	must(t, err)
 	return conn
 }
 
-func listen(t *testing.T, address string) net.Listener {
+func listen(t testing.TB, address string) net.Listener {
 	t.Helper()
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", address)
 	must(t, err)
@@ -41,7 +41,7 @@ func listen(t *testing.T, address string) net.Listener {
 	return listener
 }
 
-func listenUDP(t *testing.T, address string) *net.UDPConn {
+func listenUDP(t testing.TB, address string) *net.UDPConn {
 	t.Helper()
 	conn, err := net.ListenUDP("udp", net.UDPAddrFromAddrPort(netip.MustParseAddrPort(address)))
 	must(t, err)
@@ -50,7 +50,7 @@ func listenUDP(t *testing.T, address string) *net.UDPConn {
 	return conn
 }
 
-func accept(t *testing.T, listener net.Listener) net.Conn {
+func accept(t testing.TB, listener net.Listener) net.Conn {
 	t.Helper()
 	conn, err := listener.Accept()
 	must(t, err)
@@ -60,14 +60,14 @@ func accept(t *testing.T, listener net.Listener) net.Conn {
 }
 
 // pair returns both ends of a new connection.
-func pair(t *testing.T, listener net.Listener) (client, server net.Conn) {
+func pair(t testing.TB, listener net.Listener) (client, server net.Conn) {
 	t.Helper()
 	client = mustDial(t, "tcp", listener.Addr().String())
 	return client, accept(t, listener)
 }
 
 // reset closes a connection at once, so that nothing of it lingers or is sent again.
-func reset(t *testing.T, conn net.Conn) {
+func reset(t testing.TB, conn net.Conn) {
 	t.Helper()
 	if tcp, ok := conn.(*net.TCPConn); ok {
 		must(t, tcp.SetLinger(0))
@@ -76,7 +76,7 @@ func reset(t *testing.T, conn net.Conn) {
 }
 
 // trickle sends data in segments of some sizes, and then the rest. Each has arrived before the next is sent.
-func trickle(t *testing.T, from, to net.Conn, data []byte, sizes ...byte) {
+func trickle(t testing.TB, from, to net.Conn, data []byte, sizes ...byte) {
 	t.Helper()
 	for len(data) > 0 {
 		size := len(data)
