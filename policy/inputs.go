@@ -56,10 +56,10 @@ func CompileWith(rp *v1alpha1.RuntimePolicy, inputs Inputs, now time.Time) (Poli
 
 // Fetch evaluates the expressions that fetch, and returns the lists for the next [Inputs]. One that
 // fails keeps the values that it has in these.
-func Fetch(rp *v1alpha1.RuntimePolicy, inputs Inputs, source Source, now time.Time) (map[string]List, error) {
+func Fetch(rp *v1alpha1.RuntimePolicy, inputs Inputs, source Source, now time.Time) map[string]List {
 	c := compiler{inputs: &inputs, now: now, source: source, fetched: map[string]List{}}
-	_, err := c.compile(rp)
-	return c.fetched, err
+	_, _ = c.compile(rp) // what is wrong with the policy itself is for CompileWith to say
+	return c.fetched
 }
 
 // list returns the values of an expression that fetches.

@@ -36,11 +36,7 @@ func blocking(t *testing.T, expression string) *v1alpha1.RuntimePolicy {
 
 func refresh(t *testing.T, object *v1alpha1.RuntimePolicy, inputs *Inputs, from Source, now time.Time) Policy {
 	t.Helper()
-	lists, err := Fetch(object, *inputs, from, now)
-	if err != nil {
-		t.Fatal(err)
-	}
-	inputs.Lists = lists
+	inputs.Lists = Fetch(object, *inputs, from, now)
 	return compileWith(t, object, *inputs, now)
 }
 

@@ -7,6 +7,7 @@ package feed
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"reflect"
 	"slices"
@@ -15,6 +16,7 @@ import (
 	"time"
 
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
+	"github.com/sightline-runtime/sightline/coverage"
 	"github.com/sightline-runtime/sightline/policy"
 )
 
@@ -70,25 +72,35 @@ func New(opts Options, object *v1alpha1.RuntimePolicy, inputs policy.Inputs) (*P
 			inputs.Lists[key] = list
 		}
 	}
-	if _, err := p.publish(inputs); err != nil {
+	compiled, err := policy.CompileWith(object, inputs, time.Now())
+	if err != nil {
 		return nil, err
 	}
+	p.publish(compiled, inputs)
 	return p, nil
 }
 
 // State returns the latest. It is safe for concurrent use.
 func (p *Policy) State() *State { return p.state.Load() }
 
-// publish reports whether the compiled policy has changed.
-func (p *Policy) publish(inputs policy.Inputs) (bool, error) {
-	now := time.Now()
-	compiled, err := policy.CompileWith(p.object, inputs, now)
-	if err != nil {
-		return false, err
+// update reports whether the compiled policy has changed. Inputs cannot make a policy invalid, but
+// if they did, its last rules would stay in force with a gap.
+func (p *Policy) update(inputs policy.Inputs) bool {
+	compiled, err := policy.CompileWith(p.object, inputs, time.Now())
+	if problems, ok := errors.AsType[policy.FieldErrors](err); ok {
+		compiled = *p.State().Compiled
+		compiled.Unusable, compiled.Lacks = problems, map[coverage.Behavior]policy.FieldError{}
+		for _, behavior := range compiled.Behaviors() {
+			compiled.Lacks[behavior] = problems[0]
+		}
 	}
+	return p.publish(compiled, inputs)
+}
+
+func (p *Policy) publish(compiled policy.Policy, inputs policy.Inputs) bool {
 	var running []string
 	for name, expires := range compiled.Exceptions() {
-		if expires.After(now) {
+		if expires.After(time.Now()) {
 			running = append(running, name)
 		}
 	}
@@ -107,29 +119,23 @@ func (p *Policy) publish(inputs policy.Inputs) (bool, error) {
 		}
 	}
 	p.state.Store(next)
-	return last == nil || next.Compiled != last.Compiled, nil
+	return last == nil || next.Compiled != last.Compiled
 }
 
 // Fetch makes the first fetch now, and waits for it. It must not be called once Run has been.
-func (p *Policy) Fetch(ctx context.Context) error {
-	inputs := p.State().Inputs
-	if !p.State().Compiled.Fetches {
-		return nil
+func (p *Policy) Fetch(ctx context.Context) {
+	if state := p.State(); state.Compiled.Fetches {
+		inputs := state.Inputs
+		result := p.fetch(ctx, inputs)
+		inputs.Lists = result.lists
+		p.reschedule(result)
+		p.update(inputs)
 	}
-	result := p.fetch(ctx, inputs)
-	if result.err != nil {
-		return result.err
-	}
-	inputs.Lists = result.lists
-	p.reschedule(result)
-	_, err := p.publish(inputs)
-	return err
 }
 
 type fetched struct {
 	lists      map[string]policy.List
 	retryAfter time.Duration
-	err        error
 }
 
 func (p *Policy) fetch(ctx context.Context, inputs policy.Inputs) fetched {
@@ -137,8 +143,8 @@ func (p *Policy) fetch(ctx context.Context, inputs policy.Inputs) fetched {
 	defer cancel()
 	round := p.source.begin(ctx)
 	defer round.end()
-	lists, err := policy.Fetch(p.object, inputs, round, time.Now())
-	return fetched{lists, round.retryAfter, err}
+	lists := policy.Fetch(p.object, inputs, round, time.Now())
+	return fetched{lists, round.retryAfter}
 }
 
 // reschedule leaves due zero if there is to be no other fetch.
@@ -156,7 +162,7 @@ func (p *Policy) reschedule(result fetched) {
 
 // Run keeps the state current until the context ends, and calls changed whenever it has another
 // compiled policy. What cannot be had is told in that policy, and is no error.
-func (p *Policy) Run(ctx context.Context, changed func()) error {
+func (p *Policy) Run(ctx context.Context, changed func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var fetching sync.WaitGroup
 	defer fetching.Wait()
@@ -173,7 +179,7 @@ func (p *Policy) Run(ctx context.Context, changed func()) error {
 	for {
 		select {
 		case <-ctx.Done():
-			return nil
+			return
 		case <-at(p.due):
 			p.due = time.Time{}
 			last := inputs
@@ -181,10 +187,7 @@ func (p *Policy) Run(ctx context.Context, changed func()) error {
 			continue
 		case result := <-results:
 			if ctx.Err() != nil {
-				return nil // being cut short is no failure of the feed
-			}
-			if result.err != nil {
-				return result.err
+				return // being cut short is no failure of the feed
 			}
 			inputs.Lists, inputs.New = result.lists, false
 			p.reschedule(result)
@@ -192,10 +195,7 @@ func (p *Policy) Run(ctx context.Context, changed func()) error {
 			inputs.Services = services.read(inputs.Services)
 		case <-at(p.nextLapse()):
 		}
-		differs, err := p.publish(inputs)
-		if err != nil {
-			return err
-		}
+		differs := p.update(inputs)
 		// A fetched list may name other Services than the last did.
 		if named := p.State().Compiled.Services; !slices.Equal(named, services.keys) {
 			earlier := services

@@ -131,12 +131,12 @@ func following(t *testing.T, opts Options, object *v1alpha1.RuntimePolicy, input
 	p, err := New(opts, object, inputs)
 	must(t, err)
 	ctx, cancel := context.WithCancel(t.Context())
-	ended := make(chan error)
-	go func() { ended <- p.Run(ctx, func() {}) }()
-	stop = sync.OnceFunc(func() {
+	var running sync.WaitGroup
+	running.Go(func() { p.Run(ctx, func() {}) })
+	stop = func() {
 		cancel()
-		must(t, <-ended)
-	})
+		running.Wait()
+	}
 	t.Cleanup(stop)
 	return p, stop
 }
@@ -157,7 +157,7 @@ func summary(p *Policy) string {
 func fetchOnce(t *testing.T, opts Options, expression string) string {
 	p, err := New(opts, blocking(t, expression), policy.Inputs{})
 	must(t, err)
-	must(t, p.Fetch(t.Context()))
+	p.Fetch(t.Context())
 	return summary(p)
 }
 

@@ -27,7 +27,7 @@ func (r run) fetchPolicies(ctx context.Context, bundle policyfile.Bundle) ([]*fe
 		exceptions[source.Object.Name] = names
 		fetching.Go(func() {
 			if followed[i], errs[i] = feed.New(opts, source.Object, policy.Inputs{}); errs[i] == nil {
-				errs[i] = followed[i].Fetch(ctx)
+				followed[i].Fetch(ctx)
 			}
 		})
 	}

@@ -2,7 +2,6 @@ package sandbox
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -22,7 +21,7 @@ func (opts Options) policies() policy.Set {
 }
 
 // follow gives the engine each change to the followed policies, until stop is called.
-func (s *Sandbox) follow(ctx context.Context, opts Options, subject engine.SubjectOptions) (stop func() error) {
+func (s *Sandbox) follow(ctx context.Context, opts Options, subject engine.SubjectOptions) (stop func()) {
 	var mu sync.Mutex
 	update := func() {
 		mu.Lock()
@@ -34,14 +33,12 @@ func (s *Sandbox) follow(ctx context.Context, opts Options, subject engine.Subje
 
 	following, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup
-	errs := make([]error, len(opts.Followed))
-	for i, followed := range opts.Followed {
-		running.Go(func() { errs[i] = followed.Run(following, update) })
+	for _, followed := range opts.Followed {
+		running.Go(func() { followed.Run(following, update) })
 	}
-	return func() error {
+	return func() {
 		cancel()
 		running.Wait()
-		return errors.Join(errs...)
 	}
 }
 

@@ -74,7 +74,7 @@ type Sandbox struct {
 	homeErr  error
 	guardian *launch.Guardian
 	stop     func() error
-	unfollow func() error
+	unfollow func()
 }
 
 // Open starts the engine. What keeps it from covering the command is in the ledger, not in the error.
@@ -183,7 +183,8 @@ func (s *Sandbox) Close(ctx context.Context) error {
 	ctx = context.WithoutCancel(ctx)
 	s.Command.Close()
 	_, err := s.Sweep(ctx)
-	err = errors.Join(err, s.unfollow(), s.Engine.Finish(ctx, s.subject), s.stop())
+	s.unfollow()
+	err = errors.Join(err, s.Engine.Finish(ctx, s.subject), s.stop())
 	if s.guardian != nil {
 		ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 		defer cancel()

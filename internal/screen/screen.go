@@ -49,6 +49,9 @@ func (s *Screen) Expect(written map[string][]string) {
 // subject, or returns nil if it cannot.
 func (s *Screen) Before(next func(finding.Violation) bool, pod func(subject string) *policy.Pod) func(finding.Violation) bool {
 	return func(v finding.Violation) bool {
+		if !slices.ContainsFunc(v.Verdicts, func(verdict finding.Verdict) bool { return verdict.Exception != "" || verdict.Filter != nil }) {
+			return next(v)
+		}
 		// The engine sends the same verdicts again with each count of repeats.
 		kept := slices.DeleteFunc(slices.Clone(v.Verdicts), func(verdict finding.Verdict) bool {
 			if verdict.Exception != "" {

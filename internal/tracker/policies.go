@@ -114,7 +114,7 @@ func (t *Tracker) follow(ctx context.Context) {
 			continue
 		}
 		if e.stop == nil {
-			e.stop = t.keepCurrent(ctx, e.Name, e.live)
+			e.stop = t.keepCurrent(ctx, e.live)
 		}
 		state := e.live.State()
 		if e.Inputs = state.Inputs; state.Compiled != e.compiled {
@@ -125,13 +125,9 @@ func (t *Tracker) follow(ctx context.Context) {
 	t.opts.Screen.Expect(exceptions)
 }
 
-func (t *Tracker) keepCurrent(ctx context.Context, name string, live *feed.Policy) (stop func()) {
+func (t *Tracker) keepCurrent(ctx context.Context, live *feed.Policy) (stop func()) {
 	ctx, stop = context.WithCancel(ctx)
-	t.following.Go(func() {
-		if err := live.Run(ctx, func() { signal(t.wake) }); err != nil {
-			t.opts.Log.Error("policy is no longer refreshed", "policy", name, "error", err)
-		}
-	})
+	t.following.Go(func() { live.Run(ctx, func() { signal(t.wake) }) })
 	return stop
 }
 
