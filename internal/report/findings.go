@@ -2,6 +2,7 @@
 package report
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 	"time"
@@ -23,6 +24,8 @@ type Finding struct {
 	First, Last time.Time
 	// Process made the first of them.
 	Process *finding.Process
+	// Domain is the first name that the subject is known to have reached the target by.
+	Domain string
 }
 
 type key struct {
@@ -61,20 +64,21 @@ func (f *Findings) Add(v finding.Violation) bool {
 		if len(f.all)+len(v.Verdicts) > maxFindings || f.text > maxText {
 			return false
 		}
-		f.text += len(v.Target) + f.weigh(v.Process)
+		f.text += len(v.Target) + len(v.Flow.Domain) + f.weigh(v.Process)
 	}
 
 	for _, verdict := range v.Verdicts {
 		k := key{verdict.Policy, verdict.Action, v.Behavior, v.Target}
 		if i, known := f.index[k]; known {
 			f.all[i].Count += v.Count
+			f.all[i].Domain = cmp.Or(f.all[i].Domain, v.Flow.Domain)
 			if v.Time.After(f.all[i].Last) {
 				f.all[i].Last = v.Time
 			}
 			continue
 		}
 		f.index[k] = len(f.all)
-		f.all = append(f.all, Finding{k, v.Count, v.Time, v.Time, v.Process})
+		f.all = append(f.all, Finding{k, v.Count, v.Time, v.Time, v.Process, v.Flow.Domain})
 		f.announce(f.all[len(f.all)-1])
 	}
 	return true

@@ -39,7 +39,7 @@ func NewLive(w io.Writer) *Live {
 		defer close(l.done)
 		for f := range l.queue {
 			time.Sleep(min(time.Until(f.First.Add(liveDelay)), liveDelay))
-			fmt.Fprintf(w, "sightline: %s %-7s %s  (policy %s%s)\n", action(paint, f.Action), f.Behavior, text.Safe(f.Target), f.Policy, who(f.Process))
+			fmt.Fprintf(w, "sightline: %s %-7s %s  (policy %s%s)\n", action(paint, f.Action), f.Behavior, text.Safe(f.Target)+named(f.Domain), f.Policy, who(f.Process))
 		}
 	}()
 	return l
@@ -67,6 +67,13 @@ func action(paint text.Painter, a finding.Action) string {
 		colour = text.Red
 	}
 	return paint.Paint(colour, fmt.Sprintf("%-9s", a))
+}
+
+func named(domain string) string {
+	if domain == "" {
+		return ""
+	}
+	return " [" + text.Safe(domain) + "]"
 }
 
 func who(p *finding.Process) string {

@@ -33,6 +33,7 @@ type Entry struct {
 	Policy   string            `json:"policy"`
 	Behavior coverage.Behavior `json:"behavior"`
 	Target   string            `json:"target"`
+	Domain   string            `json:"domain,omitempty"`
 	Action   finding.Action    `json:"action"`
 	Count    uint64            `json:"count"`
 	First    time.Time         `json:"first"`
@@ -85,7 +86,7 @@ func New(ledger *coverage.Ledger, findings []Finding) Report {
 			processes[f.Process] = f.Process.Actor()
 		}
 		r.Findings = append(r.Findings, Entry{
-			Policy: f.Policy, Behavior: f.Behavior, Target: text.Exact(f.Target), Action: f.Action, Count: f.Count,
+			Policy: f.Policy, Behavior: f.Behavior, Target: text.Exact(f.Target), Domain: text.Exact(f.Domain), Action: f.Action, Count: f.Count,
 			First: f.First.UTC(), Last: f.Last.UTC(), Process: processes[f.Process],
 		})
 	}

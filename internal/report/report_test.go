@@ -111,3 +111,23 @@ func TestStalledTerminalBlocksNothing(t *testing.T) {
 		}
 	})
 }
+
+func TestDomain(t *testing.T) {
+	findings := NewFindings(func(Finding) {})
+	for _, domain := range []string{"", "a\x1b.test", "other.test"} {
+		v := violation("192.0.2.1:443", 1, finding.Verdict{Policy: "p", Action: finding.Denied})
+		v.Flow.Domain = domain
+		findings.Add(v)
+	}
+	r := New(coverage.New(coverage.Options{}), findings.All())
+	var out bytes.Buffer
+	r.WriteSummary(&out)
+	if err := r.WriteJSON(&out); err != nil {
+		t.Fatal(err)
+	}
+	for _, want := range []string{`192.0.2.1:443 ["a\x1b.test"]`, `"domain":"a\u001b.test","action":"Denied","count":3`} {
+		if !bytes.Contains(out.Bytes(), []byte(want)) {
+			t.Errorf("%s is not in:\n%s", want, &out)
+		}
+	}
+}

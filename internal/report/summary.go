@@ -65,7 +65,7 @@ func (r Report) writeFindings(out *strings.Builder, paint text.Painter) {
 		countWidth, policyWidth = max(countWidth, len(fmt.Sprint(f.Count))), max(policyWidth, len(f.Policy))
 	}
 	for _, f := range rows {
-		fmt.Fprintf(out, "  %*d× %s %-*s  %-*s  %s\n", countWidth, f.Count, action(paint, f.Action), r.behaviorWidth(), f.Behavior, policyWidth, f.Policy, text.Shown(f.Target))
+		fmt.Fprintf(out, "  %*d× %s %-*s  %-*s  %s\n", countWidth, f.Count, action(paint, f.Action), r.behaviorWidth(), f.Behavior, policyWidth, f.Policy, text.Shown(f.Target)+named(text.Original(f.Domain)))
 	}
 	if more := len(r.Findings) - len(rows); more > 0 {
 		fmt.Fprintf(out, "  and %d more, which --report lists\n", more)
