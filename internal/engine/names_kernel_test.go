@@ -66,16 +66,16 @@ func teach(t *testing.T, resolver *net.UDPConn, name string, addresses ...netip.
 	exchange(t, client, resolver, pack(t, question(name, dnsmessage.TypeA)), pack(t, answer(name, addresses...)))
 }
 
-func exchange(t testing.TB, client net.Conn, resolver *net.UDPConn, query, reply []byte) {
-	t.Helper()
+func exchange(tb testing.TB, client net.Conn, resolver *net.UDPConn, query, reply []byte) {
+	tb.Helper()
 	_, err := client.Write(query)
-	must(t, err)
+	must(tb, err)
 	_, from, err := resolver.ReadFrom(make([]byte, 1))
-	must(t, err)
+	must(tb, err)
 	_, err = resolver.WriteTo(reply, from)
-	must(t, err)
+	must(tb, err)
 	_, err = client.Read(make([]byte, 1))
-	must(t, err)
+	must(tb, err)
 }
 
 func TestKernelLearnsFromAResolver(t *testing.T) {

@@ -50,6 +50,7 @@ func confine(tb testing.TB) (cgroup.Group, func(testing.TB)) {
 
 // fuzzRig puts this process under rules that report everything. The function that it returns starts an input.
 func fuzzRig(f *testing.F, hooks bpf.Hooks) func(*testing.T) *rig {
+	f.Helper()
 	group, enter := confine(f)
 	r, p := newRig(f, group, hooks), expecting()
 	p.Protocol, p.Network.Deny = only(), []policy.Network{{Domain: domain("api.test")}}

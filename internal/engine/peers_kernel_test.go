@@ -17,76 +17,76 @@ import (
 
 const resolver4, resolver6 = "127.0.0.1:53", "[::1]:53"
 
-func dial(t testing.TB, network, address string) (net.Conn, error) {
-	conn, err := (&net.Dialer{Timeout: patience}).DialContext(t.Context(), network, address)
+func dial(tb testing.TB, network, address string) (net.Conn, error) {
+	conn, err := (&net.Dialer{Timeout: patience}).DialContext(tb.Context(), network, address)
 	if err == nil {
-		t.Cleanup(func() { conn.Close() })
+		tb.Cleanup(func() { conn.Close() })
 		err = conn.SetDeadline(time.Now().Add(patience))
 	}
 	return conn, err
 }
 
-func mustDial(t testing.TB, network, address string) net.Conn {
-	t.Helper()
-	conn, err := dial(t, network, address)
-	must(t, err)
+func mustDial(tb testing.TB, network, address string) net.Conn {
+	tb.Helper()
+	conn, err := dial(tb, network, address)
+	must(tb, err)
 	return conn
 }
 
-func listen(t testing.TB, address string) net.Listener {
-	t.Helper()
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", address)
-	must(t, err)
-	t.Cleanup(func() { listener.Close() })
+func listen(tb testing.TB, address string) net.Listener {
+	tb.Helper()
+	listener, err := new(net.ListenConfig).Listen(tb.Context(), "tcp", address)
+	must(tb, err)
+	tb.Cleanup(func() { listener.Close() })
 	return listener
 }
 
-func listenUDP(t testing.TB, address string) *net.UDPConn {
-	t.Helper()
+func listenUDP(tb testing.TB, address string) *net.UDPConn {
+	tb.Helper()
 	conn, err := net.ListenUDP("udp", net.UDPAddrFromAddrPort(netip.MustParseAddrPort(address)))
-	must(t, err)
-	t.Cleanup(func() { conn.Close() })
-	must(t, conn.SetDeadline(time.Now().Add(patience)))
+	must(tb, err)
+	tb.Cleanup(func() { conn.Close() })
+	must(tb, conn.SetDeadline(time.Now().Add(patience)))
 	return conn
 }
 
-func accept(t testing.TB, listener net.Listener) net.Conn {
-	t.Helper()
+func accept(tb testing.TB, listener net.Listener) net.Conn {
+	tb.Helper()
 	conn, err := listener.Accept()
-	must(t, err)
-	t.Cleanup(func() { conn.Close() })
-	must(t, conn.SetDeadline(time.Now().Add(patience)))
+	must(tb, err)
+	tb.Cleanup(func() { conn.Close() })
+	must(tb, conn.SetDeadline(time.Now().Add(patience)))
 	return conn
 }
 
 // pair returns both ends of a new connection.
-func pair(t testing.TB, listener net.Listener) (client, server net.Conn) {
-	t.Helper()
-	client = mustDial(t, "tcp", listener.Addr().String())
-	return client, accept(t, listener)
+func pair(tb testing.TB, listener net.Listener) (client, server net.Conn) {
+	tb.Helper()
+	client = mustDial(tb, "tcp", listener.Addr().String())
+	return client, accept(tb, listener)
 }
 
 // reset closes a connection at once, so that nothing of it lingers or is sent again.
-func reset(t testing.TB, conn net.Conn) {
-	t.Helper()
+func reset(tb testing.TB, conn net.Conn) {
+	tb.Helper()
 	if tcp, ok := conn.(*net.TCPConn); ok {
-		must(t, tcp.SetLinger(0))
+		must(tb, tcp.SetLinger(0))
 	}
-	must(t, conn.Close())
+	must(tb, conn.Close())
 }
 
 // trickle sends data in segments of some sizes, and then the rest. Each has arrived before the next is sent.
-func trickle(t testing.TB, from, to net.Conn, data []byte, sizes ...byte) {
-	t.Helper()
+func trickle(tb testing.TB, from, to net.Conn, data []byte, sizes ...byte) {
+	tb.Helper()
 	for len(data) > 0 {
 		size := len(data)
 		if len(sizes) > 0 {
 			size, sizes = min(size, max(1, int(sizes[0]))), sizes[1:]
 		}
 		_, err := from.Write(data[:size])
-		must(t, err)
+		must(tb, err)
 		_, err = io.ReadFull(to, make([]byte, size))
-		must(t, err)
+		must(tb, err)
 		data = data[size:]
 	}
 }
@@ -112,10 +112,10 @@ func answer(name string, addresses ...netip.Addr) dnsmessage.Message {
 	return m
 }
 
-func pack(t testing.TB, m dnsmessage.Message) []byte {
-	t.Helper()
+func pack(tb testing.TB, m dnsmessage.Message) []byte {
+	tb.Helper()
 	packed, err := m.Pack()
-	must(t, err)
+	must(tb, err)
 	return packed
 }
 

@@ -50,14 +50,14 @@ func tlsConfig(alpn ...string) *tls.Config {
 }
 
 // clientHello is what Go sends, with its default key shares.
-func clientHello(t testing.TB, alpn ...string) []byte {
-	t.Helper()
+func clientHello(tb testing.TB, alpn ...string) []byte {
+	tb.Helper()
 	near, far := net.Pipe()
 	defer far.Close()
-	go func() { _ = tls.Client(near, tlsConfig(alpn...)).HandshakeContext(t.Context()) }() // nothing answers
+	go func() { _ = tls.Client(near, tlsConfig(alpn...)).HandshakeContext(tb.Context()) }() // nothing answers
 	hello := make([]byte, 1<<16)
 	n, err := far.Read(hello)
-	must(t, err)
+	must(tb, err)
 	return hello[:n]
 }
 

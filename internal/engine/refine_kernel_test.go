@@ -77,8 +77,10 @@ func TestKernelLetsExceptionsLapseWithNoUpdate(t *testing.T) {
 		})
 		client, server := pair(t, listener)
 		trickle(t, client, server, []byte("SSH-2.0-test\r\n"), 5)
-		if !reaches("127.0.1.2:80") || !reaches("127.0.1.2:80") {
-			t.Error("an excused peer was refused")
+		for range 2 {
+			if !reaches("127.0.1.2:80") {
+				t.Error("an excused peer was refused")
+			}
 		}
 		s.reports("hits", "WouldDeny protocol ssh ssh", "WouldDeny network 127.0.1.2:80 peer", "WouldDeny network 127.0.1.2:80 peer")
 

@@ -90,21 +90,21 @@ func asSubject(t *testing.T, body func(group cgroup.Group)) {
 	}
 }
 
-func loopbackUp(t testing.TB) {
-	t.Helper()
+func loopbackUp(tb testing.TB) {
+	tb.Helper()
 	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM, 0)
-	must(t, err)
+	must(tb, err)
 	defer unix.Close(socket)
 	request, err := unix.NewIfreq("lo")
-	must(t, err)
+	must(tb, err)
 	request.SetUint16(unix.IFF_UP)
-	must(t, unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, request))
+	must(tb, unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, request))
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
+func must(tb testing.TB, err error) {
+	tb.Helper()
 	if err != nil {
-		t.Fatal(err)
+		tb.Fatal(err)
 	}
 }
 
@@ -129,42 +129,42 @@ type rig struct {
 	events []bpf.Event
 }
 
-func newRig(t testing.TB, group cgroup.Group, hooks bpf.Hooks, others ...bpf.Hooks) *rig {
-	t.Helper()
+func newRig(tb testing.TB, group cgroup.Group, hooks bpf.Hooks, others ...bpf.Hooks) *rig {
+	tb.Helper()
 	kernel, err := bpf.Open(bpf.Options{})
-	must(t, err)
-	t.Cleanup(kernel.Close)
+	must(tb, err)
+	tb.Cleanup(kernel.Close)
 	for _, hooks := range append(others, hooks) {
 		programs, err := kernel.Load(bpf.LoadOptions{Hooks: hooks})
-		must(t, err)
-		t.Cleanup(func() { must(t, programs.Close()) })
+		must(tb, err)
+		tb.Cleanup(func() { must(tb, programs.Close()) })
 		if hooks.PerCgroup() {
 			var links bpf.Links
 			_, err = programs.Attach(string(group), &links)
-			must(t, err)
-			t.Cleanup(links.Close)
+			must(tb, err)
+			tb.Cleanup(links.Close)
 		}
 	}
 
-	r := &rig{t: t}
+	r := &rig{t: tb}
 	id, err := group.ID()
-	must(t, err)
+	must(tb, err)
 	r.subject, err = kernel.Arm(bpf.SubjectOptions{Cgroup: id, Canary: true})
-	must(t, err)
-	t.Cleanup(func() {
+	must(tb, err)
+	tb.Cleanup(func() {
 		_, err := kernel.Disarm(r.subject)
-		must(t, err)
+		must(tb, err)
 	})
 
 	r.reader, err = kernel.NewReader(hooks)
-	must(t, err)
+	must(tb, err)
 	var reading sync.WaitGroup
-	t.Cleanup(reading.Wait)
-	ctx := t.Context()
+	tb.Cleanup(reading.Wait)
+	ctx := tb.Context()
 	reading.Go(func() {
 		_ = r.reader.Run(ctx, func(event bpf.Event, err error) { // take fails if this ends early
 			if err != nil {
-				t.Error(err)
+				tb.Error(err)
 			}
 			r.mu.Lock()
 			defer r.mu.Unlock()
