@@ -135,7 +135,7 @@ func TestTheDashboardsAreThePlainOnes(t *testing.T) {
 
 func TestContradictionsAreRefused(t *testing.T) {
 	const endpoint = "telemetry.otlp.endpoint=https://otel.example.com:4318,"
-	for settings, why := range map[string]string{
+	for settings, why := range map[string]string{ //nolint:gosec // these name Secrets, and hold none
 		"telemetry.otlp.caSecret=ca":                                                           "caSecret is of no use without",
 		"telemetry.otlp.headersSecret=s,telemetry.otlp.headers.A=a":                            "headersSecret is of no use without",
 		"telemetry.otlp.endpoint=http://otel:4318,telemetry.otlp.clientSecret=c":               "clientSecret needs TLS",

@@ -5,6 +5,7 @@ package cluster
 import (
 	"compress/gzip"
 	"context"
+	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/json"
@@ -124,7 +125,7 @@ type backend struct {
 }
 
 func (s *site) startBackend(t *testing.T) *backend {
-	const token = "Bearer of the test"
+	token := "Bearer " + rand.Text()
 	authority, err := pki.NewAuthority()
 	must(t, err)
 	identity, err := authority.Issue("otlp", "lab", net.ParseIP(lab.Gateway))

@@ -58,6 +58,7 @@ func TestCluster(t *testing.T) {
 
 	s.run(t, test{"one-shot-with-nri", oneShots(10).withNRI})
 	s.run(t, test{"one-shot-without-nri", oneShots(10).withoutNRI})
+	s.run(t, test{"sinks", testSinks})
 	s.run(t, test{"monitoring", testMonitoring})
 	s.run(t, test{"uninstall", testUninstall})
 }
