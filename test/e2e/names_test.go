@@ -53,7 +53,7 @@ func testNames(t *testing.T, m machine) {
 		{"egress", protocol, "tls/h2", denied}:           1,
 		{"expected", dns, "other.test", "Reported"}:      1,
 	})
-	contains(t, "the report", r.rawReport, `"domain": "other.test"`)
+	contains(t, "the report", r.rawReport, `"domain":"other.test"`)
 	equal(t, "exit status", r.status, 0)
 	for _, b := range []behavior{network, protocol, dns} {
 		if got := r.behavior(t, b); got.State != covered || got.Backend != "cgroup" || len(got.Limits) == 0 {

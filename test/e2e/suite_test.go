@@ -40,6 +40,7 @@ func TestMachine(t *testing.T) {
 		{name: "monitor", run: func(t *testing.T, m machine) { runCases(t, m, monitor) }},
 		{name: "doctor", run: testDoctor},
 
+		{name: "names", run: testNames, on: []string{host}},
 		{name: "conservation", run: testConservation, on: []string{host}},
 
 		{name: "no-bpf-lsm", run: testInactiveLSM, on: []string{guestNoLSM}},
