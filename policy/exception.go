@@ -80,7 +80,7 @@ func (c *compiler) compileExceptions(exceptions []v1alpha1.Exception, at *field.
 		}
 		c.checkSelector(e.PodSelector, entry.Child("podSelector"))
 		c.checkSelector(e.NamespaceSelector, entry.Child("namespaceSelector"))
-		expires := c.parseExpiry(e.Expires, entry.Child("expires"))
+		expires := c.parseExpiry(e, entry.Child("expires"))
 		switch except := behaviors[coverage.Behavior(e.Behavior)]; {
 		case except == nil:
 			c.fail(entry.Child("behavior"), "%s is not a behavior; write open, exec, network, protocol or dns", quote(e.Behavior))
@@ -97,8 +97,9 @@ func (c *compiler) compileExceptions(exceptions []v1alpha1.Exception, at *field.
 	}
 }
 
-func (c *compiler) parseExpiry(written string, at *field.Path) time.Time {
-	expires, err := time.Parse(time.RFC3339, written)
+func (c *compiler) parseExpiry(e v1alpha1.Exception, at *field.Path) time.Time {
+	written := e.Expires
+	expires, err := e.Expiry()
 	_, notDate := time.Parse(time.DateOnly, written)
 	switch {
 	case written == "":

@@ -15,7 +15,7 @@ func excepting(exceptions ...string) string {
 }
 
 func TestExceptionsAreCompiledAndChosen(t *testing.T) {
-	other := strings.NewReplacer("name: a", "name: b", "open", "network", "/etc/a", "192.0.2.1").Replace(validException)
+	other := strings.NewReplacer("name: a", "name: b", "T13", " 13", "open", "network", "/etc/a", "192.0.2.1").Replace(validException)
 	got, err := Compile(objectOf(t, excepting(validException, other)))
 	if err != nil {
 		t.Fatal(err)

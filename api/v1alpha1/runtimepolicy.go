@@ -1,6 +1,11 @@
 package v1alpha1
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
 
 // RuntimePolicy says what the workloads it selects may open, execute and
 // reach. It is cluster-scoped.
@@ -123,8 +128,13 @@ type Exception struct {
 	// Expires is when the exception lapses, by each node's clock, such as
 	// "2030-01-31T18:00:00Z".
 	// +kubebuilder:validation:MaxLength=64
-	// +kubebuilder:validation:Pattern=`^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[-+]\d\d:\d\d)$`
+	// +kubebuilder:validation:Pattern=`^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[-+]\d\d:\d\d)$`
 	Expires string `json:"expires"`
+}
+
+// Expiry parses Expires. A space may stand for the T, as in the times that YAML libraries write.
+func (e *Exception) Expiry() (time.Time, error) {
+	return time.Parse(time.RFC3339, strings.Replace(e.Expires, " ", "T", 1))
 }
 
 // Behavior holds the rules for one kind of operation. Exactly one field is set.

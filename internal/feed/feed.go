@@ -114,7 +114,8 @@ func (p *Policy) publish(compiled policy.Policy, inputs policy.Inputs) bool {
 
 	next, last := &State{&compiled, inputs}, p.State()
 	if last != nil {
-		if compiled.Filter = last.Compiled.Filter; reflect.DeepEqual(next.Compiled, last.Compiled) {
+		compiled.Filter = last.Compiled.Filter
+		if reflect.DeepEqual(next.Compiled, last.Compiled) { //nolint:govet // only the filter can hold errors, and it is the same pointer
 			next.Compiled = last.Compiled
 		}
 	}

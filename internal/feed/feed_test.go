@@ -144,14 +144,14 @@ func following(t *testing.T, opts Options, object *v1alpha1.RuntimePolicy, input
 // summary gives the denied destinations and what is unusable, and ends in "gap" if that costs coverage.
 func summary(p *Policy) string {
 	compiled := p.State().Compiled
-	text := fmt.Sprint(compiled.Network.Deny)
+	parts := []string{fmt.Sprint(compiled.Network.Deny)}
 	for _, problem := range compiled.Unusable {
-		text += " " + problem.Message
+		parts = append(parts, problem.Message)
 	}
 	if len(compiled.Lacks) > 0 {
-		text += " gap"
+		parts = append(parts, "gap")
 	}
-	return text
+	return strings.Join(parts, " ")
 }
 
 func fetchOnce(t *testing.T, opts Options, expression string) string {
@@ -321,7 +321,7 @@ func TestRequestsAreBounded(t *testing.T) {
 			_ = http.NewResponseController(w).Flush()
 			stall(w, r)
 		}},
-		"more than the limit of 30s": {"lists.range(9).map(i, http.get('http://feed.example/' + string(i)).body)", func(w http.ResponseWriter, r *http.Request) {
+		"more than the limit of 30s": {"lists.range(9).map(i, http.get('http://feed.example/' + string(i)).body)", func(http.ResponseWriter, *http.Request) {
 			time.Sleep(4 * time.Second)
 		}},
 		"larger than the limit of 4 MiB": {list, func(w http.ResponseWriter, _ *http.Request) {

@@ -48,7 +48,7 @@ func (w *Why) addExceptions(pod *corev1.Pod, snapshot judge.Snapshot, verdict *j
 		for _, e := range object.Spec.Exceptions {
 			// Neither fails for a policy that compiles.
 			selector, err := selection.OfException(e)
-			expires, _ := time.Parse(time.RFC3339, e.Expires)
+			expires, _ := e.Expiry()
 			if err == nil && selector.Matches(pod.Labels, namespace) {
 				w.Exceptions = append(w.Exceptions, Exception{
 					Policy: policy.Name, Name: e.Name, Behavior: e.Behavior, Values: e.Values, Reason: e.Reason,

@@ -314,7 +314,7 @@ spec:
                         Expires is when the exception lapses, by each node's clock, such as
                         "2030-01-31T18:00:00Z".
                       maxLength: 64
-                      pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[-+]\d\d:\d\d)$
+                      pattern: ^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[-+]\d\d:\d\d)$
                       type: string
                     name:
                       description: Name identifies the exception in metrics and messages.

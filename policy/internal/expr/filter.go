@@ -102,13 +102,14 @@ func partsRead(checked *cel.Ast) (parts []string) {
 		if strings.TrimPrefix(node.AsIdent(), ".") != "event" {
 			continue
 		}
-		part := ""
+		var part strings.Builder
 		for parent, ok := node.Parent(); ok && parent.Kind() == ast.SelectKind; parent, ok = parent.Parent() {
-			if part += parent.AsSelect().FieldName() + "."; parent.AsSelect().IsTestOnly() {
-				part += "has." // it reads none of the value
+			part.WriteString(parent.AsSelect().FieldName() + ".")
+			if parent.AsSelect().IsTestOnly() {
+				part.WriteString("has.") // it reads none of the value
 			}
 		}
-		parts = append(parts, part)
+		parts = append(parts, part.String())
 	}
 	return parts
 }
