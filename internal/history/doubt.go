@@ -39,13 +39,32 @@ func (b *Book) recordDoubts(p *page, v *judge.NodeVerdict, now instant) {
 	}
 	for _, pieces := range old {
 		for _, pc := range pieces {
-			left := pc.loss
-			if pc.armed && v.Silence == nil && pinsHeld(v.Report, pc) {
-				left.unenforced = nil
+			settle := func(pc *piece) loss {
+				left := pc.loss
+				if pc.armed && v.Silence == nil && pinsHeld(v.Report, pc) {
+					left.unenforced = nil
+				}
+				return left
 			}
-			b.end(pc, left, now)
+			for earlier := p.armedBefore(pc); earlier != nil; earlier = p.armedBefore(earlier) {
+				earlier.loss, earlier.armed = settle(earlier), false
+				earlier.in.touch()
+			}
+			b.end(pc, settle(pc), now)
 		}
 	}
+}
+
+// armedBefore returns the part of the same silence that had another reason, if it still waits to hear of the pins.
+func (p *page) armedBefore(pc *piece) *piece {
+	for _, closed := range p.closed {
+		for _, earlier := range closed {
+			if earlier.armed && earlier.end == pc.start && earlier.ref == pc.ref {
+				return earlier
+			}
+		}
+	}
+	return nil
 }
 
 // follow brings an open piece up to date with the doubt that it stands for.
@@ -72,6 +91,7 @@ func (b *Book) follow(old, next *piece, now instant) {
 			next.start = now
 		}
 		b.end(old, old.loss, now)
+		old.armed = next.armed && same
 		b.add(next, nil)
 	}
 }

@@ -18,11 +18,14 @@ func TestSilence(t *testing.T) {
 		cause := &judge.Cause{Reason: reason, Since: second(10)}
 		return &judge.NodeVerdict{Silence: cause, Doubts: []judge.Doubt{{Cause: cause, Start: second(10), Subject: web, Unobserved: open, Unenforced: open, Armed: armed}}}
 	}
-	back := func(start int, unenforced ...coverage.Behavior) *judge.NodeVerdict {
+	backAt := func(start, end int, unenforced ...coverage.Behavior) *judge.NodeVerdict {
 		return &judge.NodeVerdict{Report: &v1alpha1.NodeReport{Gaps: []v1alpha1.GapReport{{
-			Reason: coverage.AgentDown, Start: metav1.NewMicroTime(second(start)), End: new(metav1.NewMicroTime(second(34))),
+			Reason: coverage.AgentDown, Start: metav1.NewMicroTime(second(start)), End: new(metav1.NewMicroTime(second(end))),
 			Unobserved: open, Unenforced: unenforced, Containers: []v1alpha1.ContainerRef{web},
 		}}}}
+	}
+	back := func(start int, unenforced ...coverage.Behavior) *judge.NodeVerdict {
+		return backAt(start, 34, unenforced...)
 	}
 	down, missing := silent(coverage.AgentDown, true), silent(coverage.AgentMissing, true)
 	// The verdicts are 10 s apart, from second 15, and each is a new controller's: an upgrade replaces that too.
@@ -45,6 +48,10 @@ func TestSilence(t *testing.T) {
 		"or for none":                    {[]*judge.NodeVerdict{down, {}}, "AgentDown 10-25 [web] [open] [open]"},
 		"staleness is folded":            {[]*judge.NodeVerdict{missing, silent(coverage.ReportStale, true)}, "AgentMissing 10- [web] [open] [open]"},
 		"an undecided node ends nothing": {[]*judge.NodeVerdict{down, {Undecided: true}}, "AgentDown 10- [web] [open] [open]"},
+		"pins that held count for every reason of one silence": {
+			[]*judge.NodeVerdict{missing, missing, missing, down, backAt(12, 54)},
+			"AgentDown 12-54 [web] [open] []; AgentDown 45-55 [web] [open] []; AgentMissing 10-45 [web] [open] []",
+		},
 		"a later reason leaves no seam": {
 			[]*judge.NodeVerdict{down, down, down, missing, missing}, "AgentDown 10-45 [web] [open] [open]; AgentMissing 45- [web] [open] [open]",
 		},
