@@ -10,6 +10,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/sightline-runtime/sightline/internal/generator"
 	"github.com/sightline-runtime/sightline/internal/lab"
 )
 
@@ -39,14 +40,8 @@ func read(t *testing.T, path string) string {
 
 // Generating checks every rule against the catalogues.
 func TestCommittedFilesAreCurrent(t *testing.T) {
-	files, err := generate()
-	if err != nil {
-		t.Fatal(err)
-	}
-	for name, want := range files {
-		if read(t, filepath.Join("..", name)) != want {
-			t.Errorf("%s is out of date: run go generate ./alerts", name)
-		}
+	if err := generator.Check("..", generate); err != nil {
+		t.Error(err)
 	}
 }
 

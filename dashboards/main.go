@@ -14,34 +14,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sightline-runtime/sightline/internal/generator"
 	"github.com/sightline-runtime/sightline/internal/query"
 )
 
-func main() {
-	if len(os.Args) != 2 {
-		fmt.Fprintln(os.Stderr, "usage: dashboards REPOSITORY")
-		os.Exit(2)
-	}
-	if err := write(os.Args[1]); err != nil {
-		fmt.Fprintln(os.Stderr, "dashboards:", err)
-		os.Exit(1)
-	}
-}
+func main() { generator.Main("dashboards", generate) }
 
-func write(root string) error {
-	files, err := generate(root)
-	if err != nil {
-		return err
-	}
-	for name, content := range files {
-		if err := os.WriteFile(filepath.Join(root, name), []byte(content), 0o644); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// generate returns each file's content by its path in the repository.
 func generate(root string) (map[string]string, error) {
 	schema, err := readSchema(root)
 	if err != nil {

@@ -19,6 +19,8 @@ import (
 	"github.com/grafana/grafana-foundation-sdk/go/table"
 	"github.com/grafana/grafana-foundation-sdk/go/text"
 	"github.com/grafana/grafana-foundation-sdk/go/timeseries"
+
+	"github.com/sightline-runtime/sightline/internal/generator"
 )
 
 type model = dashboard.Dashboard //nolint:staticcheck // see board.build
@@ -100,14 +102,8 @@ func queries(t *testing.T, p *dashboard.Panel) (all []prometheus.Dataquery) {
 
 // Generating checks every query against the catalogue and the recording rules.
 func TestCommittedFilesAreCurrent(t *testing.T) {
-	files, err := generate("..")
-	if err != nil {
-		t.Fatal(err)
-	}
-	for name, want := range files {
-		if got, err := os.ReadFile(filepath.Join("..", name)); err != nil || string(got) != want {
-			t.Errorf("%s is out of date (%v): run go generate ./dashboards", name, err)
-		}
+	if err := generator.Check("..", generate); err != nil {
+		t.Error(err)
 	}
 }
 

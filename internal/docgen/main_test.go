@@ -1,28 +1,15 @@
 package main
 
 import (
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
+	"github.com/sightline-runtime/sightline/internal/generator"
 )
 
 func TestCommittedFilesAreCurrent(t *testing.T) {
-	const root = "../.."
-	files, err := generate(root)
-	if err != nil {
-		t.Fatal(err)
-	}
-	for name, want := range files {
-		got, err := os.ReadFile(filepath.Join(root, name))
-		if err != nil {
-			t.Fatal(err)
-		}
-		if diff := cmp.Diff(want, string(got)); diff != "" {
-			t.Errorf("%s is out of date; run go generate ./internal/docgen (-want +got):\n%s", name, diff)
-		}
+	if err := generator.Check("../..", generate); err != nil {
+		t.Error(err)
 	}
 }
 
