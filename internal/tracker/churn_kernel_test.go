@@ -5,6 +5,7 @@ package tracker
 import (
 	"fmt"
 	"io/fs"
+	"math"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -12,6 +13,7 @@ import (
 	goruntime "runtime"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/cilium/ebpf"
 	"github.com/google/go-cmp/cmp"
@@ -43,15 +45,21 @@ func (n *node) footprint() (f footprint, heap uint64) {
 		f.Pins++
 		return err
 	}))
-	descriptors, err := os.ReadDir("/proc/self/fd")
-	must(t, err)
+	// A round or the journal may have a file open for a moment.
+	f.Descriptors = math.MaxInt
+	for range 20 {
+		descriptors, err := os.ReadDir("/proc/self/fd")
+		must(t, err)
+		f.Descriptors = min(f.Descriptors, len(descriptors))
+		time.Sleep(50 * time.Millisecond)
+	}
 
-	provider, err := telemetry.New(t.Context(), telemetry.Options{Ledger: n.ledger})
+	provider, err := telemetry.New(t.Context(), telemetry.Options{Component: telemetry.Agent, Scrape: true, Ledger: n.ledger})
 	must(t, err)
 	scrape := httptest.NewRecorder()
 	provider.Handler().ServeHTTP(scrape, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/metrics", nil))
 	must(t, provider.Shutdown(t.Context()))
-	f.Descriptors, f.Keys, f.Series = len(descriptors), len(n.ledger.Status()), strings.Count(scrape.Body.String(), "\n")
+	f.Keys, f.Series = len(n.ledger.Status()), strings.Count(scrape.Body.String(), "\n")
 
 	goruntime.GC()
 	goruntime.GC()
