@@ -73,6 +73,14 @@ func (s *site) newServer(t *testing.T, address string, handle func(*http.Request
 	return server
 }
 
+// putSecret makes or replaces one in the release's namespace.
+func (s *site) putSecret(t *testing.T, name string, data map[string][]byte) {
+	must(t, client.IgnoreAlreadyExists(s.api.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: home}})))
+	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: home, Name: name}, Data: data}
+	must(t, client.IgnoreNotFound(s.api.Delete(t.Context(), secret)))
+	must(t, s.api.Create(t.Context(), secret))
+}
+
 // notification is what Alertmanager posts to a webhook.
 type notification struct {
 	GroupKey, Status string
@@ -135,13 +143,7 @@ func (s *site) startBackend(t *testing.T) *backend {
 	trusted := x509.NewCertPool()
 	trusted.AppendCertsFromPEM(authority.Cert)
 
-	must(t, client.IgnoreAlreadyExists(s.api.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: home}})))
-	secret := &corev1.Secret{
-		ObjectMeta: metav1.ObjectMeta{Namespace: home, Name: backendSecret},
-		Data:       map[string][]byte{"token": []byte(token), "ca.crt": authority.Cert, "tls.crt": identity.Cert, "tls.key": identity.Key},
-	}
-	must(t, client.IgnoreNotFound(s.api.Delete(t.Context(), secret)))
-	must(t, s.api.Create(t.Context(), secret))
+	s.putSecret(t, backendSecret, map[string][]byte{"token": []byte(token), "ca.crt": authority.Cert, "tls.crt": identity.Cert, "tls.key": identity.Key})
 	// A Collector that an earlier run has left trusts another authority.
 	s.kubectl(t, "delete", "deployment", "--namespace", home, "sightline-collector", "--ignore-not-found")
 

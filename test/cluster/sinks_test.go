@@ -3,6 +3,7 @@
 package cluster
 
 import (
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,7 +13,6 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sightline-runtime/sightline/coverage"
@@ -28,7 +28,8 @@ type delivered struct {
 
 // testSinks has a receiver down while the agent is killed.
 func testSinks(t *testing.T, s *site) {
-	const address, token = lab.Gateway + ":8099", "Bearer of findings"
+	const address = lab.Gateway + ":8099"
+	token := "Bearer " + rand.Text()
 	var up atomic.Bool
 	var arrived inbox[delivered]
 	s.newServer(t, address, func(r *http.Request) error {
@@ -40,9 +41,7 @@ func testSinks(t *testing.T, s *site) {
 		return err
 	}).Start()
 
-	must(t, client.IgnoreAlreadyExists(s.api.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: home}})))
-	must(t, client.IgnoreAlreadyExists(s.api.Create(t.Context(),
-		&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: home, Name: "siem"}, StringData: map[string]string{"Authorization": token}})))
+	s.putSecret(t, "siem", map[string][]byte{"Authorization": []byte(token)})
 	s.install(t, "--set-json", `findings.secrets=["siem"]`, "--set-json",
 		`findings.sinks=[{"type": "json"}, {"type": "http", "name": "siem", "url": "http://`+address+`", "headersDir": "/etc/sightline/secrets/siem"}]`)
 
