@@ -9,7 +9,8 @@ import (
 
 // NodeCoverage is what one node's agent last reported. It has the name of its
 // node, and is written only when something changes. It holds only while the
-// agent's Lease is fresh, which `kubectl sightline status` checks.
+// agent's Lease is fresh, which `kubectl sightline status` checks. Under host
+// monitoring it has the label sightline.dev/host-generation.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:scope=Cluster,shortName=ncov,categories=sightline
@@ -64,7 +65,11 @@ type NodeReport struct {
 	Sources []SourceReport `json:"sources,omitempty"`
 	// Policies holds every policy that the agent has applied to its pods.
 	Policies []PolicyReport `json:"policies,omitempty"`
-	// Pods holds every pod on the node that a policy selects.
+	// Rules holds every DetectionRule that the agent has applied, of either scope.
+	Rules []PolicyReport `json:"rules,omitempty"`
+	// Host is absent while host monitoring is off.
+	Host *HostReport `json:"host,omitempty"`
+	// Pods holds every pod on the node that a policy or a rule selects.
 	Pods []PodReport `json:"pods,omitempty"`
 	// Gaps holds every open gap, and the closed ones that the controller has
 	// not yet recorded.
@@ -113,7 +118,8 @@ type SourceReport struct {
 	Since *metav1.Time `json:"since,omitempty"`
 }
 
-// PolicyReport says which generation of a policy the rest of a report reflects.
+// PolicyReport says which generation of a policy, or of a DetectionRule, the
+// rest of a report reflects.
 type PolicyReport struct {
 	// Name is the policy's.
 	Name string `json:"name"`
@@ -129,7 +135,8 @@ type PolicyReport struct {
 	// monitorFilter is among them.
 	Warnings []string `json:"warnings,omitempty"`
 	// Unusable tells of fetched lists and Services that are missing, out of
-	// date or partly invalid on this node. There are at most 5.
+	// date or partly invalid on this node. There are at most 5. For a
+	// DetectionRule it holds the first failure of an evaluation.
 	Unusable []string `json:"unusable,omitempty"`
 	// Exceptions holds those that have had hits. It is up to a minute old.
 	Exceptions []ExceptionReport `json:"exceptions,omitempty"`
@@ -143,6 +150,20 @@ type ExceptionReport struct {
 	Hits int64 `json:"hits"`
 }
 
+// HostReport is the coverage of the node itself: all that runs outside pods.
+// What is expected of it and is not in Observed is not Covered, and a gap says why.
+type HostReport struct {
+	// Generation identifies the host. It is empty until it is known, which is
+	// an IdentityPending gap.
+	Generation string `json:"generation,omitempty"`
+	// Rules names the DetectionRules that select the host.
+	Rules []string `json:"rules,omitempty"`
+	// Observed holds the behaviors whose observation is Covered.
+	Observed []coverage.Behavior `json:"observed,omitempty"`
+	// Baseline names the host's, whether it is being learned or is in use.
+	Baseline string `json:"baseline,omitempty"`
+}
+
 // PodReport is the coverage of one selected pod.
 type PodReport struct {
 	// Namespace is the pod's.
@@ -154,6 +175,8 @@ type PodReport struct {
 	UID types.UID `json:"uid"`
 	// Policies names the policies that select the pod.
 	Policies []string `json:"policies,omitempty"`
+	// Rules names the DetectionRules that select it.
+	Rules []string `json:"rules,omitempty"`
 	// Gone is set for a pod that was deleted or deselected. It stays for at
 	// least a minute, so that a short life is accounted for too.
 	Gone bool `json:"gone,omitempty"`
@@ -175,6 +198,9 @@ type ContainerReport struct {
 	Observed []coverage.Behavior `json:"observed,omitempty"`
 	// Enforced holds the behaviors whose enforcement is Covered.
 	Enforced []coverage.Behavior `json:"enforced,omitempty"`
+	// Baseline names its own, whether that is being learned or is in use. It
+	// is empty if no rule needs one, and until the image's digest is known.
+	Baseline string `json:"baseline,omitempty"`
 }
 
 // GapReport is one interval and cause, shared by some containers on a node.
@@ -195,9 +221,13 @@ type GapReport struct {
 	Unobserved []coverage.Behavior `json:"unobserved,omitempty"`
 	// Unenforced holds the behaviors that may have gone unrefused.
 	Unenforced []coverage.Behavior `json:"unenforced,omitempty"`
-	// Containers holds those that had the gap. If there are none, the gap is
-	// the node's own, as DiscoveryLost is, and lists no behaviors: any
-	// container that started or was selected in that time may have been missed.
+	// Host is set for a gap of the host as a subject. It lists behaviors and no
+	// containers, and concerns no pod and no policy.
+	Host bool `json:"host,omitempty"`
+	// Containers holds those that had the gap. If there are none and Host is
+	// not set, the gap is the node's own, as DiscoveryLost is, and lists no
+	// behaviors: any container that started or was selected in that time may
+	// have been missed.
 	Containers []ContainerRef `json:"containers,omitempty"`
 }
 
