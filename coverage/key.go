@@ -2,7 +2,7 @@ package coverage
 
 import "cmp"
 
-// Behavior is a class of operations that a policy can name.
+// Behavior is a class of operations that a policy or a detection rule can name.
 type Behavior string
 
 // The behaviors.
@@ -12,6 +12,19 @@ const (
 	Network  Behavior = "network"
 	Protocol Behavior = "protocol"
 	DNS      Behavior = "dns"
+
+	Syscall    Behavior = "syscall"
+	Capability Behavior = "capability"
+	Ingress    Behavior = "ingress"
+	Link       Behavior = "link"
+)
+
+// The behaviors that have no operations and no source of their own.
+const (
+	// Baseline is covered while the subject has a complete baseline.
+	Baseline Behavior = "baseline"
+	// Rule is covered while each of the subject's detection rules can be evaluated.
+	Rule Behavior = "rule"
 )
 
 // Kind separates reporting operations from refusing them, since either can fail alone.
@@ -38,13 +51,23 @@ func (k Key) compare(other Key) int {
 	)
 }
 
-// Source returns the source that judges the behavior.
+// Source returns the source that judges the behavior, or "" if it has none.
 func (b Behavior) Source() Source {
 	switch b {
 	case Network, Protocol:
 		return EgressObserve
 	case DNS:
 		return DNSQuery
+	case Syscall:
+		return SyscallTrace
+	case Capability:
+		return CapabilityTrace
+	case Ingress:
+		return IngressObserve
+	case Link:
+		return LinkTrace
+	case Baseline, Rule:
+		return ""
 	default:
 		return OpenExecObserve
 	}
@@ -52,8 +75,12 @@ func (b Behavior) Source() Source {
 
 // Needs returns the sources that it takes to observe, or to enforce, the behavior.
 func (b Behavior) Needs(kind Kind) []Source {
-	if b == Exec && kind == Observation {
-		return []Source{OpenExecObserve, ExecTrace}
+	switch source := b.Source(); {
+	case source == "":
+		return nil
+	case b == Exec && kind == Observation:
+		return []Source{source, ExecTrace}
+	default:
+		return []Source{source}
 	}
-	return []Source{b.Source()}
 }

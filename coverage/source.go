@@ -17,6 +17,14 @@ const (
 	DNSQuery        Source = "dnsquery"         // serves dns, and the names in network rules
 )
 
+// The sources that run only while a detection rule or a learner needs them. Each serves one behavior.
+const (
+	SyscallTrace    Source = "syscall-trace"
+	CapabilityTrace Source = "capability-trace"
+	IngressObserve  Source = "ingress-observe"
+	LinkTrace       Source = "link-trace"
+)
+
 // Phase is the part of a source's lifecycle in which it failed.
 type Phase string
 

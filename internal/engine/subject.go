@@ -12,6 +12,7 @@ import (
 	"github.com/sightline-runtime/sightline/coverage"
 	"github.com/sightline-runtime/sightline/internal/cgroup"
 	"github.com/sightline-runtime/sightline/internal/rootfs"
+	"github.com/sightline-runtime/sightline/internal/watch"
 )
 
 // SubjectOptions describes what is to be covered.
@@ -23,6 +24,8 @@ type SubjectOptions struct {
 	// Rules have been resolved in Root.
 	Root  rootfs.Root
 	Rules rootfs.Armed
+	// Watches that need an optional source are a gap until [Engine.Want] has named their behavior.
+	Watches watch.Set
 	// Mounts is a container's mount namespace, as in [bpf.SubjectOptions].
 	Mounts uint32
 	// Mark, if set, tells the kernel of the processes that are in the cgroup already. It is called

@@ -26,11 +26,18 @@ const (
 type Violation struct {
 	Subject  string
 	Behavior coverage.Behavior
-	// Target is a path, address:port, protocol or domain name. Like all that a workload controls, it
-	// may hold any bytes.
+	// Target is a path, address:port, protocol or domain name; a syscall's or a capability's name, such
+	// as "ptrace" or "SYS_ADMIN"; for ingress the local port, such as "tcp/8080"; for link the new
+	// path. Like all that a workload controls, it may hold any bytes.
 	Target string
-	// Flow is set for network and protocol.
-	Flow     Flow
+	// Flow is set for network, protocol and ingress.
+	Flow Flow
+	// Flags is set for open, Origin for exec and Link for link.
+	Flags  OpenFlags
+	Origin Provenance
+	Link   Link
+	// Command is the first argument of the syscalls bpf, prctl, ptrace and unshare.
+	Command  int64
 	Verdicts []Verdict
 	Count    uint64
 	// Time is that of the first operation, or for repeats the time at which they were collected.
@@ -58,6 +65,14 @@ type Verdict struct {
 	Exception string
 	// Filter is the policy's monitorFilter, which has yet to be applied, or nil.
 	Filter *policy.Filter
+	// Watcher, if set, has yet to see the operation, and its answer takes the place of this verdict.
+	Watcher Watcher
+}
+
+// Watcher is shown the operations that it asked for.
+type Watcher interface {
+	// See returns a verdict if the operation is a finding. It must not block, and may be called concurrently.
+	See(Violation) (Verdict, bool)
 }
 
 // Process is who made an operation. For an exec it is the program that was, or would have been,

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sightline-runtime/sightline/coverage"
 	"github.com/sightline-runtime/sightline/internal/engine"
+	"github.com/sightline-runtime/sightline/internal/watch"
 	"github.com/sightline-runtime/sightline/policy"
 )
 
@@ -21,14 +22,13 @@ func (opts Options) policies() policy.Set {
 }
 
 // follow gives the engine each change to the followed policies, until stop is called.
-func (s *Sandbox) follow(ctx context.Context, opts Options, subject engine.SubjectOptions) (stop func()) {
-	var mu sync.Mutex
+func (s *Sandbox) follow(ctx context.Context, opts Options) (stop func()) {
 	update := func() {
-		mu.Lock()
-		defer mu.Unlock()
-		subject.Rules = root.Arm(opts.policies())
-		s.Engine.Update(ctx, s.subject, subject) // what a policy expects never changes, so nothing is withdrawn
-		s.noteUnusable(subject.Rules.Policies)
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.opts.Rules = root.Arm(opts.policies())
+		s.Engine.Update(ctx, s.subject, s.opts) // what a policy expects never changes, so nothing is withdrawn
+		s.noteUnusable(s.opts.Rules.Policies)
 	}
 
 	following, cancel := context.WithCancel(ctx)
@@ -40,6 +40,14 @@ func (s *Sandbox) follow(ctx context.Context, opts Options, subject engine.Subje
 		cancel()
 		running.Wait()
 	}
+}
+
+// Watch replaces the watches with others of the same behaviors.
+func (s *Sandbox) Watch(ctx context.Context, watches watch.Set) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.opts.Watches = watches
+	s.Engine.Update(ctx, s.subject, s.opts)
 }
 
 // noteUnusable keeps a gap open for as long as a policy is in force only in part. With no status to

@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -24,6 +25,7 @@ import (
 	"github.com/sightline-runtime/sightline/internal/launch"
 	"github.com/sightline-runtime/sightline/internal/rootfs"
 	"github.com/sightline-runtime/sightline/internal/screen"
+	"github.com/sightline-runtime/sightline/internal/watch"
 	"github.com/sightline-runtime/sightline/policy"
 	"github.com/sightline-runtime/sightline/telemetry"
 )
@@ -54,7 +56,9 @@ type Options struct {
 	// the exceptions and filters of all.
 	Followed []*feed.Policy
 	Screen   *screen.Screen
-	Argv     []string
+	// Watches hold until [Sandbox.Watch] replaces them.
+	Watches watch.Set
+	Argv    []string
 	// FileBackends and Deliver are those of [engine.Options].
 	FileBackends []string
 	Deliver      func(finding.Violation) bool
@@ -75,6 +79,9 @@ type Sandbox struct {
 	guardian *launch.Guardian
 	stop     func() error
 	unfollow func()
+
+	mu   sync.Mutex
+	opts engine.SubjectOptions // as the engine has them
 }
 
 // Open starts the engine. What keeps it from covering the command is in the ledger, not in the error.
@@ -98,17 +105,18 @@ func Open(ctx context.Context, opts Options) (*Sandbox, error) {
 	s.Engine = engine.New(engineOpts)
 	rules := root.Arm(opts.policies())
 	s.warnings = rules.Warnings
-	subject := engine.SubjectOptions{
-		Name: Subject, Cgroup: s.group(), CgroupErr: s.homeErr, Root: root, Rules: rules,
+	s.opts = engine.SubjectOptions{
+		Name: Subject, Cgroup: s.group(), CgroupErr: s.homeErr, Root: root, Rules: rules, Watches: opts.Watches,
 		PrivateMounts: func() (int, error) {
 			ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 			defer cancel()
 			return command.Unshare(ctx)
 		},
 	}
-	s.subject = s.Engine.Add(subject)
+	s.Engine.Want(opts.Watches.Behaviors())
+	s.subject = s.Engine.Add(s.opts)
 	s.noteUnusable(rules.Policies)
-	s.unfollow = s.follow(ctx, opts, subject)
+	s.unfollow = s.follow(ctx, opts)
 
 	runCtx, cancel := context.WithCancel(ctx)
 	ended := make(chan error, 1)

@@ -49,6 +49,9 @@ func (s *Screen) Expect(written map[string][]string) {
 // subject, or returns nil if it cannot.
 func (s *Screen) Before(next func(finding.Violation) bool, pod func(subject string) *policy.Pod) func(finding.Violation) bool {
 	return func(v finding.Violation) bool {
+		if v.Verdicts = watched(v); len(v.Verdicts) == 0 {
+			return true
+		}
 		if !slices.ContainsFunc(v.Verdicts, func(verdict finding.Verdict) bool { return verdict.Exception != "" || verdict.Filter != nil }) {
 			return next(v)
 		}
@@ -70,6 +73,23 @@ func (s *Screen) Before(next func(finding.Violation) bool, pod func(subject stri
 		v.Verdicts = kept
 		return len(kept) == 0 || next(v)
 	}
+}
+
+// watched returns the verdicts, with the answer of each watcher in its place.
+func watched(v finding.Violation) (verdicts []finding.Verdict) {
+	if !slices.ContainsFunc(v.Verdicts, func(verdict finding.Verdict) bool { return verdict.Watcher != nil }) {
+		return v.Verdicts
+	}
+	for _, verdict := range v.Verdicts {
+		found := true
+		if verdict.Watcher != nil {
+			verdict, found = verdict.Watcher.See(v)
+		}
+		if found {
+			verdicts = append(verdicts, verdict)
+		}
+	}
+	return verdicts
 }
 
 func eventOf(v finding.Violation, verdict finding.Verdict, pod *policy.Pod) policy.Event {
