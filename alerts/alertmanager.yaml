@@ -17,7 +17,7 @@ receivers:
 inhibit_rules:
   # With no telemetry, nothing else is known.
   - source_matchers: ['alertname=~"SightlinePipelineSilent"']
-    target_matchers: ['alertname=~"SightlineSourceDown|SightlineSourceFlapping|SightlineAttachFailures|SightlineGapOpen|SightlineEventsDropped|SightlineMapNearlyFull|SightlineExportFailing|SightlineReportStale|SightlineAgentDown|SightlineAgentMissing|SightlineControllerAbsent|SightlineNodeTelemetrySilent|SightlineBudgetBurn|SightlinePolicyNotReady"']
+    target_matchers: ['alertname=~"SightlineSourceDown|SightlineSourceFlapping|SightlineAttachFailures|SightlineGapOpen|SightlineEventsDropped|SightlineMapNearlyFull|SightlineExportFailing|SightlineReportStale|SightlineAgentDown|SightlineAgentMissing|SightlineControllerAbsent|SightlineNodeTelemetrySilent|SightlineBudgetBurn|SightlinePolicyNotReady|SightlineRuleNotReady|SightlineLearningStuck|SightlineBaselinePartial"']
     equal: [cluster]
   # The controller's last verdicts are out of date.
   - source_matchers: ['alertname=~"SightlineControllerAbsent"']
@@ -25,7 +25,7 @@ inhibit_rules:
     equal: [cluster]
   # A silent agent's last words are out of date.
   - source_matchers: ['alertname=~"SightlineReportStale|SightlineAgentDown|SightlineAgentMissing"']
-    target_matchers: ['alertname=~"SightlineSourceDown|SightlineSourceFlapping|SightlineAttachFailures|SightlineGapOpen|SightlineEventsDropped|SightlineMapNearlyFull|SightlineExportFailing|SightlineNodeTelemetrySilent"']
+    target_matchers: ['alertname=~"SightlineSourceDown|SightlineSourceFlapping|SightlineAttachFailures|SightlineGapOpen|SightlineEventsDropped|SightlineMapNearlyFull|SightlineExportFailing|SightlineNodeTelemetrySilent|SightlineLearningStuck"']
     equal: [cluster, k8s_node_name]
   # A dead source fails its attaches and loses its events.
   - source_matchers: ['alertname=~"SightlineSourceDown"']
@@ -35,7 +35,7 @@ inhibit_rules:
   - source_matchers: ['alertname=~"SightlineAttachFailures"', 'reason="CapacityExceeded"']
     target_matchers: ['alertname=~"SightlineMapNearlyFull"']
     equal: [cluster, k8s_node_name]
-  # Lost coverage also keeps policies from being Ready.
+  # Lost coverage also keeps policies and rules from being Ready.
   - source_matchers: ['alertname=~"SightlineEventsDropped|SightlineBudgetBurn"']
-    target_matchers: ['alertname=~"SightlinePolicyNotReady"']
+    target_matchers: ['alertname=~"SightlinePolicyNotReady|SightlineRuleNotReady"']
     equal: [cluster]

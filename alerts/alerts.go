@@ -24,6 +24,9 @@ const (
 	nodeTelemetrySilent = "SightlineNodeTelemetrySilent"
 	budgetBurn          = "SightlineBudgetBurn"
 	policyNotReady      = "SightlinePolicyNotReady"
+	ruleNotReady        = "SightlineRuleNotReady"
+	learningStuck       = "SightlineLearningStuck"
+	baselinePartial     = "SightlineBaselinePartial"
 )
 
 // The severities.
@@ -67,7 +70,7 @@ func whenOr(known, unknown string) string {
 }
 
 func alerts() []alert {
-	return slices.Concat(nodeAlerts(), silenceAlerts(), clusterAlerts())
+	return slices.Concat(nodeAlerts(), silenceAlerts(), clusterAlerts(), detectionAlerts())
 }
 
 // pagesForLoss names the critical alerts that say why coverage is being lost.

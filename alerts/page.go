@@ -44,8 +44,8 @@ The expressions leave out what another alert explains, so this holds without Ale
 | The controller or the API server is down | ~ControllerAbsent~ | silent nodes, or a ~DiscoveryLost~ gap |
 | An agent is frozen, cut off, dead or missing | ~ReportStale~, ~AgentDown~ or ~AgentMissing~ | its sources, attaches, gaps or drops |
 | A source is down | ~SourceDown~ | flapping, attaches, gaps or drops on that node, until they have left their windows |
-| Any critical alert but the burn rate | that one | ~PolicyNotReady~; ~BudgetBurn~, until the loss has left its short window |
-| An idle node, a change of leader | none | |
+| Any critical alert but the burn rate | that one | ~PolicyNotReady~ or ~RuleNotReady~; ~BudgetBurn~, until the loss has left its short window |
+| An idle node, a change of leader, a baseline being learned | none | |
 | A scale-down or an upgrade | none, if each node is deleted or its agent back within 3 minutes | |
 
 ~alertmanager.yaml~ sends one notification for each cluster and alert, however many nodes it names. The
@@ -63,7 +63,8 @@ The controller counts both from its own inventory, so a dead agent lowers it. ~S
 when a long window and a short one both lose more than a factor times what the objective allows. At the
 defaults, that is 7.2% of an hour or 3% of six hours. Time with no controller is lost time, which the next
 one counts a minute after it starts. Time for which Prometheus has no data counts as no loss there, and
-has an alert of its own.
+has an alert of its own. The behavior ~baseline~ is outside the objective, since every new image has to
+wait for one: ~SightlineLearningStuck~ and ~SightlineBaselinePartial~ watch it instead.
 
 ## Whose word counts
 

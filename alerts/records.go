@@ -13,6 +13,9 @@ const (
 	fromLiving = "and on (cluster, job, instance) instance:sightline_process:heartbeat"
 )
 
+// inObjective leaves out the wait for a baseline, which every new image has.
+const inObjective = `{behavior!="baseline"}`
+
 // records returns the recording rules. Each may read those before it, from the same evaluation.
 func records() []record {
 	return []record{{
@@ -53,6 +56,10 @@ func records() []record {
 		"policy:sightline_policy_ready:current",
 		"The policy's `Ready` condition: 1 True, 0 False, -1 Unknown.",
 		current("policy", "sightline_policy_ready", fromLeader),
+	}, {
+		"rule:sightline_rule_state:current",
+		"The detection rule's state: 0 Unknown, 1 failing, 2 waiting for a baseline, 3 on a Partial one, 4 Ready.",
+		current("rule", "sightline_rule_state", fromLeader),
 	}, {
 		"node_source:sightline_source_available:current",
 		"1 while the source works.",
@@ -121,12 +128,12 @@ or node_source:sightline_source_available:current * 0`,
 			indent(2, leaderRate("sightline_coverage_covered_seconds_total")) + ",\n  0\n)",
 	}, {
 		"cluster:sightline_coverage_expected:rate",
-		"The expected seconds of the whole cluster.",
-		"sum by (cluster) (namespace_behavior:sightline_coverage_expected:rate)",
+		"The expected seconds of the whole cluster that the objective is about.",
+		"sum by (cluster) (namespace_behavior:sightline_coverage_expected:rate" + inObjective + ")",
 	}, {
 		"cluster:sightline_coverage_lost:rate",
-		"The lost seconds of the whole cluster.",
-		"sum by (cluster) (namespace_behavior:sightline_coverage_lost:rate)",
+		"Those of them that were lost.",
+		"sum by (cluster) (namespace_behavior:sightline_coverage_lost:rate" + inObjective + ")",
 	}, {
 		"cluster:sightline_coverage_objective:ratio",
 		"The objective, for the dashboards.",

@@ -32,7 +32,7 @@ func chartRules() string {
 {{/* Takes the labels of one alert, then those of all. An alert's own win. */}}
 {{- define "sightline.alertLabels" -}}
 {{- $labels := merge dict (index . 0 | default dict) (index . 1 | default dict) }}
-{{- range $name := list "alertname" "alertstate" "cluster" "k8s_node_name" "reason" "source" "sink" "map" "policy" "sightline_component" }}
+{{- range $name := list "alertname" "alertstate" "cluster" "k8s_node_name" "reason" "source" "sink" "map" "policy" "rule" "sightline_component" }}
 {{- if hasKey $labels $name }}
 {{- fail (printf "alerts: the label %q comes from the series, and an alert cannot set it" $name) }}
 {{- end }}

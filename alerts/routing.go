@@ -36,7 +36,7 @@ func inhibitions() []inhibition {
 	}, {
 		why:    "A silent agent's last words are out of date.",
 		causes: silence(), sameNode: true,
-		symptoms: slices.Concat([]string{sourceDown}, ofSource, []string{mapNearlyFull, exportFailing, nodeTelemetrySilent}),
+		symptoms: slices.Concat([]string{sourceDown}, ofSource, []string{mapNearlyFull, exportFailing, nodeTelemetrySilent, learningStuck}),
 	}, {
 		why:    "A dead source fails its attaches and loses its events.",
 		causes: []string{sourceDown}, symptoms: ofSource, sameNode: true,
@@ -45,8 +45,8 @@ func inhibitions() []inhibition {
 		causes: []string{attachFailures}, causeReason: coverage.CapacityExceeded,
 		symptoms: []string{mapNearlyFull}, sameNode: true,
 	}, {
-		why:    "Lost coverage also keeps policies from being Ready.",
-		causes: []string{eventsDropped, budgetBurn}, symptoms: []string{policyNotReady},
+		why:    "Lost coverage also keeps policies and rules from being Ready.",
+		causes: []string{eventsDropped, budgetBurn}, symptoms: []string{policyNotReady, ruleNotReady},
 	}}
 }
 

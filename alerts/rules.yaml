@@ -60,6 +60,13 @@ groups:
             last_over_time(sightline_policy_ready[90s])
             and on (cluster, job, instance) cluster_instance:sightline_leader:last_pass
           )
+      # The detection rule's state: 0 Unknown, 1 failing, 2 waiting for a baseline, 3 on a Partial one, 4 Ready.
+      - record: rule:sightline_rule_state:current
+        expr: |-
+          max by (cluster, rule) (
+            last_over_time(sightline_rule_state[90s])
+            and on (cluster, job, instance) cluster_instance:sightline_leader:last_pass
+          )
       # 1 while the source works.
       - record: node_source:sightline_source_available:current
         expr: |-
@@ -163,14 +170,14 @@ groups:
             ),
             0
           )
-      # The expected seconds of the whole cluster.
+      # The expected seconds of the whole cluster that the objective is about.
       - record: cluster:sightline_coverage_expected:rate
         expr: |-
-          sum by (cluster) (namespace_behavior:sightline_coverage_expected:rate)
-      # The lost seconds of the whole cluster.
+          sum by (cluster) (namespace_behavior:sightline_coverage_expected:rate{behavior!="baseline"})
+      # Those of them that were lost.
       - record: cluster:sightline_coverage_lost:rate
         expr: |-
-          sum by (cluster) (namespace_behavior:sightline_coverage_lost:rate)
+          sum by (cluster) (namespace_behavior:sightline_coverage_lost:rate{behavior!="baseline"})
       # The objective, for the dashboards.
       - record: cluster:sightline_coverage_objective:ratio
         expr: |-
@@ -443,4 +450,44 @@ groups:
             Ready has been {{ if $value }}Unknown{{ else }}False{{ end }} for the policy {{ $labels.policy }} for 15m or more, and no page explains it.
           runbook_url: >-
             https://github.com/sightline-runtime/sightline/blob/main/docs/runbooks/policy-not-ready.md
+        labels: {severity: warning}
+      - alert: SightlineRuleNotReady
+        expr: |-
+          rule:sightline_rule_state:current < 2
+          unless on (cluster) cluster:sightline_loss_explained:bool == 1
+        for: 15m
+        keep_firing_for: 2m
+        annotations:
+          summary: A detection rule cannot run
+          description: >-
+            The rule {{ $labels.rule }} has been {{ if $value }}failing{{ else }}Unknown{{ end }} for 15m or more, and no page explains it.
+          runbook_url: >-
+            https://github.com/sightline-runtime/sightline/blob/main/docs/runbooks/rule-not-ready.md
+        labels: {severity: warning}
+      - alert: SightlineLearningStuck
+        expr: |-
+          max by (cluster, k8s_node_name, workload_namespace, workload_pod) (
+            last_over_time(sightline_workload_gap{reason=~"BaselineLearning"}[90s])
+            and on (cluster, job, instance, k8s_node_name) node_instance:sightline_agent:heartbeat
+          )
+        for: 6h
+        keep_firing_for: 2m
+        annotations:
+          summary: A baseline does not complete
+          description: >-
+            {{ with $labels.workload_pod }}The pod {{ $labels.workload_namespace }}/{{ . }} on{{ else }}The host{{ end }} {{ $labels.k8s_node_name }} has waited 6h or more for its baseline. The rules that require one do not run there.
+          runbook_url: >-
+            https://github.com/sightline-runtime/sightline/blob/main/docs/runbooks/learning-stuck.md
+        labels: {severity: warning}
+      - alert: SightlineBaselinePartial
+        expr: |-
+          sum by (cluster) (node_reason:sightline_gaps_open:current{reason=~"BaselinePartial"}) > 0
+        for: 15m
+        keep_firing_for: 2m
+        annotations:
+          summary: Rules go by a Partial baseline
+          description: >-
+            The baseline of {{ $value }} containers or hosts was learned across a gap. Their rules may report what is normal.
+          runbook_url: >-
+            https://github.com/sightline-runtime/sightline/blob/main/docs/runbooks/baseline-partial.md
         labels: {severity: warning}

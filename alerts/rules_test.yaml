@@ -397,3 +397,86 @@ tests:
               summary: Gaps are spending the coverage budget
               description: Lately 6% of the expected time has not been covered, and no other page explains it. The loss over the last 1h or 6h is far more than an objective of 0.995 allows.
               runbook_url: https://github.com/sightline-runtime/sightline/blob/main/docs/runbooks/budget-burn.md
+
+  - name: a rule fails from 2m, while others wait for a baseline or have a Partial one
+    interval: 30s
+    input_series:
+      - *controller
+      - *leader
+      - series: sightline_rule_state{instance="c", rule="shells"}
+        values: 4x3 1x40
+      - series: sightline_rule_state{instance="c", rule="learning"}
+        values: 2x44
+      - series: sightline_rule_state{instance="c", rule="partial"}
+        values: 3x44
+    alert_rule_test:
+      - {eval_time: 16m, alertname: SightlineRuleNotReady} # not for long enough
+      - eval_time: 17m
+        alertname: SightlineRuleNotReady
+        exp_alerts:
+          - exp_labels: {severity: warning, rule: shells}
+            exp_annotations:
+              summary: A detection rule cannot run
+              description: The rule shells has been failing for 15m or more, and no page explains it.
+              runbook_url: https://github.com/sightline-runtime/sightline/blob/main/docs/runbooks/rule-not-ready.md
+
+  - name: two pods learn one after the other, and a third pod and the host never finish
+    interval: 30s
+    input_series:
+      - series: sightline_heartbeat_timestamp_seconds{instance="a", k8s_node_name="node1", sightline_component="agent"}
+        values: 0+30x740
+      - series: sightline_workload_gap{instance="a", k8s_node_name="node1", workload_namespace="shop", workload_pod="first", reason="BaselineLearning"}
+        values: 1x400 stale
+      - series: sightline_workload_gap{instance="a", k8s_node_name="node1", workload_namespace="shop", workload_pod="second", reason="BaselineLearning"}
+        values: _x380 1x360
+      - series: sightline_workload_gap{instance="a", k8s_node_name="node1", workload_namespace="shop", workload_pod="stuck", reason="BaselineLearning"}
+        values: 1x740
+      - series: sightline_workload_gap{instance="a", k8s_node_name="node1", reason="BaselineLearning"}
+        values: 1x740
+    alert_rule_test:
+      - {eval_time: 5h59m, alertname: SightlineLearningStuck} # not for long enough
+      - eval_time: 6h2m
+        alertname: SightlineLearningStuck
+        exp_alerts:
+          - exp_labels: {severity: warning, k8s_node_name: node1, workload_namespace: shop, workload_pod: stuck}
+            exp_annotations:
+              summary: A baseline does not complete
+              description: The pod shop/stuck on node1 has waited 6h or more for its baseline. The rules that require one do not run there.
+              runbook_url: https://github.com/sightline-runtime/sightline/blob/main/docs/runbooks/learning-stuck.md
+          - exp_labels: {severity: warning, k8s_node_name: node1}
+            exp_annotations:
+              summary: A baseline does not complete
+              description: The host node1 has waited 6h or more for its baseline. The rules that require one do not run there.
+              runbook_url: https://github.com/sightline-runtime/sightline/blob/main/docs/runbooks/learning-stuck.md
+
+  - name: baselines are learned until 20m, and three come out Partial
+    interval: 30s
+    input_series:
+      - *agent
+      - *controller
+      - *leader
+      - series: sightline_gaps_open{instance="a", k8s_node_name="node1", reason="BaselineLearning"}
+        values: 5x39 0x59
+      - series: sightline_gaps_open{instance="a", k8s_node_name="node1", reason="BaselinePartial"}
+        values: 0x39 3x39 0x19
+      - series: sightline_coverage_expected_seconds_total{instance="c", workload_namespace="shop", behavior="open"}
+        values: 0+30x99
+      - series: sightline_coverage_covered_seconds_total{instance="c", workload_namespace="shop", behavior="open"}
+        values: 0+30x99
+      - series: sightline_coverage_expected_seconds_total{instance="c", workload_namespace="shop", behavior="baseline"}
+        values: 0+30x99
+      - series: sightline_coverage_covered_seconds_total{instance="c", workload_namespace="shop", behavior="baseline"}
+        values: 0x99
+    alert_rule_test:
+      - {eval_time: 19m, alertname: SightlineGapOpen} # learning is blind by design
+      - {eval_time: 19m, alertname: SightlineBudgetBurn} # and outside the objective
+      - {eval_time: 34m, alertname: SightlineBaselinePartial} # not for long enough
+      - eval_time: 36m
+        alertname: SightlineBaselinePartial
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: Rules go by a Partial baseline
+              description: The baseline of 3 containers or hosts was learned across a gap. Their rules may report what is normal.
+              runbook_url: https://github.com/sightline-runtime/sightline/blob/main/docs/runbooks/baseline-partial.md
+      - {eval_time: 44m, alertname: SightlineBaselinePartial} # learned again

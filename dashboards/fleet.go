@@ -62,7 +62,7 @@ func objectiveSection() section {
 	}, {
 		kind: graph, title: "Loss by namespace", about: "How many pods were uncovered, counting each behavior, in the ten worst namespaces.", unit: count, trouble: true,
 		targets: []target{{
-			"topk(10, " + sumBy("workload_namespace", "avg_over_time("+series("namespace_behavior:sightline_coverage_lost:rate")+"[$__interval])") + " > 0)",
+			"topk(10, " + sumBy("workload_namespace", "avg_over_time("+series("namespace_behavior:sightline_coverage_lost:rate", `behavior!="baseline"`)+"[$__interval])") + " > 0)",
 			"{{workload_namespace}}",
 		}},
 		opens: toNamespace(),

@@ -9,7 +9,7 @@ func policiesBoard() board {
 	uncovered := pods("selected") + "\n- " + pods("covered")
 	return board{
 		uid: policiesUID, title: "Policies and workloads", variables: []variable{policy(), namespace()},
-		about: "Which policies hold, what they find, and which namespaces and pods lose coverage.",
+		about: "Which policies and rules hold, what they find, and which namespaces and pods lose coverage.",
 		sections: []section{{"Policies", [][]panel{{controllerTile(), policiesNotReadyTile(chosen), {
 			kind: tile, title: "Pods selected", about: "A pod counts once for each policy that selects it.",
 			targets: query1(judged("sum(" + pods("selected") + ")")), unit: count, steps: neutral(),
@@ -31,7 +31,7 @@ func policiesBoard() board {
 			kind: graph, title: "Findings by node", about: "The ten nodes with the most.", unit: perSecond,
 			targets: []target{{"topk(10, " + sumBy("cluster, k8s_node_name", rate("sightline_findings_total", chosen)) + ")", nodeLegend}},
 			opens:   toNode(),
-		}}}}, {"Workloads", [][]panel{{{
+		}}}}, detectionSection(within), {"Workloads", [][]panel{{{
 			kind: list, title: "Covered in this range", about: "Of the time on record, under any policy. `kubectl sightline attest` accounts for the rest too.",
 			targets: query1(coveredShare("cluster, workload_namespace, behavior", "namespace_behavior", "$__range", within)),
 			column:  "covered", unit: share, steps: []step{{0, red}, {0.9, orange}, {0.999995, blue}}, opens: toNamespace(),

@@ -26,7 +26,7 @@ const alive, dead = 40, 30
 // processes die after so many scrapes, but their last values go on being served, as by a collector.
 func exports(cluster string, scrapes int) (series []map[string]string) {
 	steady := map[string]int{
-		"sightline_node_state": 3, "sightline_node_silent": 0, "sightline_gaps_open": 0, "sightline_map_capacity": 10,
+		"sightline_node_state": 3, "sightline_node_silent": 0, "sightline_gaps_open": 0, "sightline_map_capacity": 10, "sightline_rule_state": 4,
 	}
 	for _, m := range telemetry.Metrics() {
 		values := fmt.Sprintf("0+30x%d %dx%d", scrapes, 30*scrapes, alive-scrapes)
@@ -65,6 +65,8 @@ func seriesOf(m telemetry.Metric, from telemetry.Component) []string {
 		return []string{m.Prometheus + "_bucket{" + labels + `le="1"}`, m.Prometheus + "_bucket{" + labels + `le="+Inf"}`}
 	case m.Prometheus == "sightline_policy_pods":
 		return []string{m.Prometheus + `{policy="x", state="selected"}`, m.Prometheus + `{policy="x", state="covered"}`}
+	case m.Prometheus == "sightline_baselines":
+		return []string{m.Prometheus + `{state="Learning"}`, m.Prometheus + `{state="Full"}`, m.Prometheus + `{state="Partial"}`}
 	default:
 		return []string{m.Prometheus + "{" + labels + "}"}
 	}

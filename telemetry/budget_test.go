@@ -13,7 +13,10 @@ import (
 )
 
 func behaviors() []coverage.Behavior {
-	return []coverage.Behavior{coverage.Open, coverage.Exec, coverage.Network, coverage.Protocol, coverage.DNS}
+	return []coverage.Behavior{
+		coverage.Open, coverage.Exec, coverage.Network, coverage.Protocol, coverage.DNS,
+		coverage.Syscall, coverage.Capability, coverage.Ingress, coverage.Link, coverage.Baseline, coverage.Rule,
+	}
 }
 
 // Every source fails for every reason, and 9,000 pods and 900 policies come and go with every gap and finding.
@@ -36,7 +39,10 @@ func TestSeriesStayWithinTheBudgetUnderChurn(t *testing.T) {
 		}
 	})
 	reasons := coverage.Reasons()
-	for _, source := range []coverage.Source{coverage.OpenExecObserve, coverage.ExecTrace, coverage.EgressObserve, coverage.DNSQuery} {
+	for _, source := range []coverage.Source{
+		coverage.OpenExecObserve, coverage.ExecTrace, coverage.EgressObserve, coverage.DNSQuery,
+		coverage.SyscallTrace, coverage.CapabilityTrace, coverage.IngressObserve, coverage.LinkTrace,
+	} {
 		f.provider.Attempted(coverage.Attempt{Source: source})
 		for _, reason := range reasons {
 			f.Fail(source, coverage.PhaseInit, coverage.Cause{Reason: reason})
@@ -50,7 +56,7 @@ func TestSeriesStayWithinTheBudgetUnderChurn(t *testing.T) {
 		name := func(i int) string { return fmt.Sprint("n", round, "-", i) }
 		for i := range 3000 {
 			f.now = f.now.Add(time.Millisecond)
-			k := coverage.Key{Subject: name(i), Behavior: behaviors()[i%5], Kind: coverage.Observation}
+			k := coverage.Key{Subject: name(i), Behavior: behaviors()[i%len(behaviors())], Kind: coverage.Observation}
 			f.Expect(k)
 			f.Raise(k, coverage.Cause{Reason: reasons[i%len(reasons)]}, f.now)
 			f.provider.Found(telemetry.FindingKind{Policy: name(i / 10), Behavior: k.Behavior, Action: []string{"Denied", "WouldDeny"}[i%2]}, 1)
@@ -65,7 +71,7 @@ func TestSeriesStayWithinTheBudgetUnderChurn(t *testing.T) {
 		f.provider.Policies(func(string) bool { return false }, nil)
 		exceptions = nil
 		overflow := len(f.values("sightline_findings_total", "_overflow"))
-		if got := len(seriesIn(f.scrape())); got != atRest+overflow || overflow != 10 {
+		if got := len(seriesIn(f.scrape())); got != atRest+overflow || overflow != 2*len(behaviors()) {
 			t.Errorf("round %d: %d series are left, %d of them for overflow, where there were %d", round, got, overflow, atRest)
 		}
 	}

@@ -11,7 +11,7 @@ import (
 )
 
 // SeriesBudget is the most series that one agent exports, whatever happens on its node.
-const SeriesBudget = 2500
+const SeriesBudget = 3000
 
 // Component is a kind of process that exports telemetry.
 type Component string
@@ -84,7 +84,7 @@ type emit func(value float64, labels ...string)
 func catalogue() []instrument {
 	return slices.Concat(
 		from([]Component{Agent, Run}, []Label{nodeLabel()}, slices.Concat(sourceMetrics(), workloadMetrics(), findingMetrics())),
-		from([]Component{Controller}, nil, clusterMetrics()),
+		from([]Component{Controller}, nil, slices.Concat(clusterMetrics(), detectionMetrics())),
 		from([]Component{Agent, Controller, Run}, []Label{
 			label(componentKey, "`agent`, `controller` or `run`."),
 			label(nodeKey, "The node or host of the process; absent from the controller's."),

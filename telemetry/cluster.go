@@ -9,10 +9,12 @@ import (
 // Cluster is what the leading controller has judged.
 type Cluster struct {
 	// LastPass is when its last pass without a failure began.
-	LastPass time.Time
-	Nodes    []Node
-	Policies []Policy
-	Seconds  []Seconds
+	LastPass  time.Time
+	Nodes     []Node
+	Policies  []Policy
+	Rules     []Rule
+	Baselines []Baseline
+	Seconds   []Seconds
 }
 
 // Node is the judgement of a node.

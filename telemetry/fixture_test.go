@@ -148,7 +148,15 @@ func leading(t *testing.T, nodes int) *fixture {
 		LastPass: at,
 		Nodes:    []telemetry.Node{{Name: "node-0", Expected: true, LastReport: at.Add(-time.Minute), Silence: coverage.ReportStale}},
 		Policies: []telemetry.Policy{{Name: "payments", Ready: "Unknown", Selected: 3, Covered: 2}},
-		Seconds:  []telemetry.Seconds{{Namespace: "shop", Behavior: coverage.Open, Expected: time.Minute, Covered: 1500 * time.Millisecond}},
+		Rules: []telemetry.Rule{
+			{Name: "ready", Ready: "True"},
+			{Name: "failing", Ready: "False"},
+			{Name: "learning", Ready: "False", Waiting: coverage.BaselineLearning},
+			{Name: "partial", Ready: "False", Waiting: coverage.BaselinePartial},
+			{Name: "unknown", Ready: "Unknown", Waiting: coverage.BaselineLearning},
+		},
+		Baselines: []telemetry.Baseline{{}, {Partial: true}, {Completed: true, Partial: true}, {Host: true, Completed: true}},
+		Seconds:   []telemetry.Seconds{{Namespace: "shop", Behavior: coverage.Open, Expected: time.Minute, Covered: 1500 * time.Millisecond}},
 	}
 	for i := 1; i < nodes; i++ {
 		cluster.Nodes = append(cluster.Nodes, telemetry.Node{Name: fmt.Sprint("node-", i), Expected: true, LastReport: at, State: coverage.Covered})

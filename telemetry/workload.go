@@ -60,7 +60,10 @@ func workloadMetrics() []instrument {
 
 func attachFailures(snap *snapshot, emit emit) {
 	var usual []coverage.AttachFailure
-	for _, b := range []coverage.Behavior{coverage.Open, coverage.Exec, coverage.Network, coverage.Protocol, coverage.DNS} {
+	for _, b := range []coverage.Behavior{
+		coverage.Open, coverage.Exec, coverage.Network, coverage.Protocol, coverage.DNS,
+		coverage.Syscall, coverage.Capability, coverage.Ingress, coverage.Link, coverage.Baseline, coverage.Rule,
+	} {
 		usual = append(usual,
 			coverage.AttachFailure{Behavior: b, Reason: coverage.AttachFailed},
 			coverage.AttachFailure{Behavior: b, Reason: coverage.CapacityExceeded})

@@ -534,6 +534,36 @@ alerts:
     # Its labels.
     # @type map of strings
     labels: {severity: warning}
+  # A detection rule cannot run, and neither a page nor a baseline explains why.
+  ruleNotReady:
+    # Evaluate `SightlineRuleNotReady`.
+    enabled: true
+    # How long the trouble must last.
+    # @type duration or zero
+    for: 15m
+    # Its labels.
+    # @type map of strings
+    labels: {severity: warning}
+  # A workload or a host has waited too long for its baseline.
+  learningStuck:
+    # Evaluate `SightlineLearningStuck`.
+    enabled: true
+    # How long it may wait. Keep this well above the learning period.
+    # @type duration or zero
+    for: 6h
+    # Its labels.
+    # @type map of strings
+    labels: {severity: warning}
+  # Rules go by a baseline that was learned across a gap.
+  baselinePartial:
+    # Evaluate `SightlineBaselinePartial`.
+    enabled: true
+    # How long the trouble must last.
+    # @type duration or zero
+    for: 15m
+    # Its labels.
+    # @type map of strings
+    labels: {severity: warning}
 
 # A ConfigMap for each [dashboard](dashboards.md), for Grafana's sidecar.
 dashboards:

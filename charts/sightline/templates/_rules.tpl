@@ -3,7 +3,7 @@
 {{/* Takes the labels of one alert, then those of all. An alert's own win. */}}
 {{- define "sightline.alertLabels" -}}
 {{- $labels := merge dict (index . 0 | default dict) (index . 1 | default dict) }}
-{{- range $name := list "alertname" "alertstate" "cluster" "k8s_node_name" "reason" "source" "sink" "map" "policy" "sightline_component" }}
+{{- range $name := list "alertname" "alertstate" "cluster" "k8s_node_name" "reason" "source" "sink" "map" "policy" "rule" "sightline_component" }}
 {{- if hasKey $labels $name }}
 {{- fail (printf "alerts: the label %q comes from the series, and an alert cannot set it" $name) }}
 {{- end }}
@@ -72,6 +72,13 @@ groups:
         expr: |-
           max by (cluster, policy) (
             last_over_time(sightline_policy_ready[{{ .freshness }}])
+            and on (cluster, job, instance) cluster_instance:sightline_leader:last_pass
+          )
+      # The detection rule's state: 0 Unknown, 1 failing, 2 waiting for a baseline, 3 on a Partial one, 4 Ready.
+      - record: rule:sightline_rule_state:current
+        expr: |-
+          max by (cluster, rule) (
+            last_over_time(sightline_rule_state[{{ .freshness }}])
             and on (cluster, job, instance) cluster_instance:sightline_leader:last_pass
           )
       # 1 while the source works.
@@ -177,14 +184,14 @@ groups:
             ),
             0
           )
-      # The expected seconds of the whole cluster.
+      # The expected seconds of the whole cluster that the objective is about.
       - record: cluster:sightline_coverage_expected:rate
         expr: |-
-          sum by (cluster) (namespace_behavior:sightline_coverage_expected:rate)
-      # The lost seconds of the whole cluster.
+          sum by (cluster) (namespace_behavior:sightline_coverage_expected:rate{behavior!="baseline"})
+      # Those of them that were lost.
       - record: cluster:sightline_coverage_lost:rate
         expr: |-
-          sum by (cluster) (namespace_behavior:sightline_coverage_lost:rate)
+          sum by (cluster) (namespace_behavior:sightline_coverage_lost:rate{behavior!="baseline"})
       # The objective, for the dashboards.
       - record: cluster:sightline_coverage_objective:ratio
         expr: |-
@@ -487,5 +494,51 @@ groups:
           runbook_url: >-
             {{ .runbookURL | trimSuffix "/" | trim }}/policy-not-ready.md
         labels: {{ include "sightline.alertLabels" (list .policyNotReady.labels .labels) }}
+      {{- end }}
+      {{- if .ruleNotReady.enabled }}
+      - alert: SightlineRuleNotReady
+        expr: |-
+          rule:sightline_rule_state:current < 2
+          unless on (cluster) cluster:sightline_loss_explained:bool == 1
+        for: {{ .ruleNotReady.for }}
+        keep_firing_for: {{ .keepFiringFor }}
+        annotations:
+          summary: A detection rule cannot run
+          description: >-
+            The rule {{ "{{" }} $labels.rule }} has been {{ "{{" }} if $value }}failing{{ "{{" }} else }}Unknown{{ "{{" }} end }} for {{ .ruleNotReady.for }} or more, and no page explains it.
+          runbook_url: >-
+            {{ .runbookURL | trimSuffix "/" | trim }}/rule-not-ready.md
+        labels: {{ include "sightline.alertLabels" (list .ruleNotReady.labels .labels) }}
+      {{- end }}
+      {{- if .learningStuck.enabled }}
+      - alert: SightlineLearningStuck
+        expr: |-
+          max by (cluster, k8s_node_name, workload_namespace, workload_pod) (
+            last_over_time(sightline_workload_gap{reason=~"BaselineLearning"}[{{ .freshness }}])
+            and on (cluster, job, instance, k8s_node_name) node_instance:sightline_agent:heartbeat
+          )
+        for: {{ .learningStuck.for }}
+        keep_firing_for: {{ .keepFiringFor }}
+        annotations:
+          summary: A baseline does not complete
+          description: >-
+            {{ "{{" }} with $labels.workload_pod }}The pod {{ "{{" }} $labels.workload_namespace }}/{{ "{{" }} . }} on{{ "{{" }} else }}The host{{ "{{" }} end }} {{ "{{" }} $labels.k8s_node_name }} has waited {{ .learningStuck.for }} or more for its baseline. The rules that require one do not run there.
+          runbook_url: >-
+            {{ .runbookURL | trimSuffix "/" | trim }}/learning-stuck.md
+        labels: {{ include "sightline.alertLabels" (list .learningStuck.labels .labels) }}
+      {{- end }}
+      {{- if .baselinePartial.enabled }}
+      - alert: SightlineBaselinePartial
+        expr: |-
+          sum by (cluster) (node_reason:sightline_gaps_open:current{reason=~"BaselinePartial"}) > 0
+        for: {{ .baselinePartial.for }}
+        keep_firing_for: {{ .keepFiringFor }}
+        annotations:
+          summary: Rules go by a Partial baseline
+          description: >-
+            The baseline of {{ "{{" }} $value }} containers or hosts was learned across a gap. Their rules may report what is normal.
+          runbook_url: >-
+            {{ .runbookURL | trimSuffix "/" | trim }}/baseline-partial.md
+        labels: {{ include "sightline.alertLabels" (list .baselinePartial.labels .labels) }}
       {{- end }}
 {{- end }}
