@@ -6,7 +6,8 @@ source "${BASH_SOURCE[0]%/*}/lib.sh"
 # `go test` shows skips only with -v, so this trims what -v adds.
 go_test() { # QUIET ARG...
 	local quiet=$1 line skipped=()
-	go test -v "${@:2}" 2>&1 | {
+	# `make lint` vets. Here it would analyse every library again, for each build setting.
+	go test -v -vet=off "${@:2}" 2>&1 | {
 		while IFS= read -r line || [[ -n $line ]]; do
 			[[ ! $line =~ ---\ SKIP:\ (.*) ]] || skipped+=("  ${BASH_REMATCH[1]}")
 			[[ $line =~ $quiet ]] || printf '%s\n' "$line"

@@ -76,10 +76,11 @@ func TestOperationsLinkToTheirGaps(t *testing.T) {
 		if span.GetName() == "sightline.gap" {
 			line += " is " + reasons[string(span.GetTraceId())+string(span.GetSpanId())]
 		}
+		parts := []string{line}
 		for _, link := range span.GetLinks() {
-			line += ", " + otlp.Text(link.GetAttributes(), "sightline.gap.effect") + " " + reasons[string(link.GetTraceId())+string(link.GetSpanId())]
+			parts = append(parts, otlp.Text(link.GetAttributes(), "sightline.gap.effect")+" "+reasons[string(link.GetTraceId())+string(link.GetSpanId())])
 		}
-		lines = append(lines, line)
+		lines = append(lines, strings.Join(parts, ", "))
 	}
 	want := []string{
 		"sightline.source.check CanaryMissed, opened CanaryMissed",

@@ -180,5 +180,5 @@ func (p *Provider) Shutdown(ctx context.Context) error {
 		stopping.Go(func() { errs[i] = stop(context.WithoutCancel(ctx)) })
 	}
 	stopping.Wait()
-	return errors.Join(append(errs, p.Trouble())...)
+	return errors.Join(errors.Join(errs...), p.Trouble())
 }

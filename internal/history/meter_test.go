@@ -164,15 +164,15 @@ func TestNewsHasTheControllersOwnGapsOnce(t *testing.T) {
 		want    string
 	}{{silent, "ReportStale 10s- 2"}, {silent, ""}, {back, "ReportStale 10s-52s 2"}, {back, ""}} {
 		b.Record(step.verdict, second(50+i))
-		var got string
+		var news []string
 		for _, g := range b.News()["a"] {
-			got += fmt.Sprintf("%s %v-", g.Cause.Reason, g.Start.Sub(second(0)))
+			end := ""
 			if !g.End.IsZero() {
-				got += g.End.Sub(second(0)).String()
+				end = g.End.Sub(second(0)).String()
 			}
-			got += fmt.Sprint(" ", len(g.Workloads))
+			news = append(news, fmt.Sprintf("%s %v-%s %d", g.Cause.Reason, g.Start.Sub(second(0)), end, len(g.Workloads)))
 		}
-		if got != step.want {
+		if got := strings.Join(news, "; "); got != step.want {
 			t.Errorf("step %d: %q, want %q", i, got, step.want)
 		}
 	}
