@@ -46,7 +46,7 @@ type compiler struct {
 func (c *compiler) compile(rp *v1alpha1.RuntimePolicy) (Policy, error) {
 	c.policy = Policy{Name: rp.Name, Generation: rp.Generation, Mode: cmp.Or(rp.Spec.Mode, v1alpha1.ModeMonitor)}
 	spec := field.NewPath("spec")
-	c.checkMetadata(&rp.ObjectMeta, field.NewPath("metadata"))
+	c.checkMetadata(&rp.ObjectMeta, "policy", field.NewPath("metadata"))
 	c.checkMode(spec.Child("mode"))
 	c.checkSelectors(&rp.Spec, spec)
 	c.defineVariables(rp.Spec.Variables, spec.Child("variables"))

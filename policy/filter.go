@@ -2,17 +2,14 @@ package policy
 
 import (
 	"fmt"
-	"net/netip"
 	"slices"
 	"strings"
 	"sync"
-	"time"
 	"unicode/utf8"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
-	"github.com/sightline-runtime/sightline/coverage"
 	"github.com/sightline-runtime/sightline/policy/internal/expr"
 )
 
@@ -27,40 +24,6 @@ type Filter struct {
 
 	mu         sync.Mutex
 	conditions *expr.Conditions
-}
-
-// Event is what a filter sees of an operation that violates its policy.
-type Event struct {
-	Behavior coverage.Behavior
-	Time     time.Time
-	// Path is that of an open or exec.
-	Path string
-	Peer netip.AddrPort
-	// Domain is the name that was asked for: in a question, or before Peer was reached.
-	Domain string
-	// Protocol is "tls", not "tls/h2".
-	Protocol, ALPN string
-	// PID is 0 if the process is not known.
-	PID  uint32
-	Comm string
-	// Argv is nil unless all the arguments of an exec are known.
-	Argv  []string
-	Count uint64
-	// KernelDenied is set if it was refused, for whichever policy.
-	KernelDenied, WouldDeny bool
-	// Pod is zero for a subject that is no container, and nil if it is not known.
-	Pod *Pod
-}
-
-// Pod is a container and its pod.
-type Pod struct {
-	Namespace, Name, UID     string
-	Container, ContainerID   string
-	OwnerKind, OwnerName     string
-	NodeName, ServiceAccount string
-	Labels                   map[string]string
-	// Partial is set while only the container runtime has told of it, which knows no owner or account.
-	Partial bool
 }
 
 // ReadsProcess reports whether the filter may tell equal operations of two processes apart.
@@ -93,54 +56,6 @@ func (f *Filter) Passes(event Event) (bool, error) {
 		}
 	}
 	return true, nil
-}
-
-type fields = map[string]any
-
-func (e Event) fields() fields {
-	all := fields{
-		"time": e.Time, "pid": int64(e.PID), "comm": e.Comm, "count": int64(e.Count),
-		"kernelDenied": e.KernelDenied, "wouldDeny": e.WouldDeny, "pod": e.Pod.fields(),
-	}
-	if e.PID == 0 {
-		unknown := expr.Unknown("the process is not known")
-		all["pid"], all["comm"] = unknown, unknown
-	}
-	kind := string(e.Behavior)
-	switch e.Behavior {
-	case coverage.Open:
-		all[kind] = fields{"path": e.Path}
-	case coverage.Exec:
-		exec := fields{"filename": e.Path, "argv": e.Argv}
-		if e.Argv == nil {
-			exec["argv"] = expr.Unknown("not all the arguments are known")
-		}
-		all[kind] = exec
-	case coverage.Network:
-		kind = "net"
-		all[kind] = fields{"destIP": e.Peer.Addr().Unmap().String(), "destPort": int64(e.Peer.Port()), "domain": e.Domain}
-	case coverage.Protocol:
-		all[kind] = fields{"protocol": e.Protocol, "alpn": e.ALPN}
-	case coverage.DNS:
-		all[kind] = fields{"qname": e.Domain}
-	}
-	all["kind"] = kind
-	return all
-}
-
-func (p *Pod) fields() any {
-	if p == nil {
-		return expr.Unknown("the pod is not known")
-	}
-	all := fields{
-		"namespace": p.Namespace, "name": p.Name, "uid": p.UID, "container": p.Container, "containerID": p.ContainerID,
-		"ownerKind": p.OwnerKind, "ownerName": p.OwnerName, "nodeName": p.NodeName, "serviceAccount": p.ServiceAccount, "labels": p.Labels,
-	}
-	if p.Partial {
-		unknown := expr.Unknown("the API server has not told of the pod yet")
-		all["ownerKind"], all["ownerName"], all["serviceAccount"] = unknown, unknown, unknown
-	}
-	return all
 }
 
 func (c *compiler) compileFilter(written *v1alpha1.MonitorFilter, at *field.Path) {

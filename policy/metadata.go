@@ -15,9 +15,9 @@ import (
 )
 
 // checkMetadata applies the API server's rules to the metadata that people write.
-func (c *compiler) checkMetadata(meta *metav1.ObjectMeta, at *field.Path) {
+func (c *compiler) checkMetadata(meta *metav1.ObjectMeta, noun string, at *field.Path) {
 	if meta.Name == "" {
-		c.fail(at.Child("name"), `is missing; give the policy a name, such as "payments"`)
+		c.fail(at.Child("name"), `is missing; give the %s a name, such as "payments"`, noun)
 	} else if reasons := validation.IsDNS1123Subdomain(meta.Name); len(reasons) > 0 {
 		c.fail(at.Child("name"), "%s is not valid: %s", quote(meta.Name), reasons[0])
 	}

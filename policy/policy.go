@@ -1,5 +1,5 @@
 // Package policy validates a RuntimePolicy, compiles it into sets of rules and
-// judges operations against them.
+// judges operations against them. It does the same for a DetectionRule.
 package policy
 
 import (

@@ -30,6 +30,7 @@ func GroupVersion() schema.GroupVersion {
 func AddToScheme(scheme *runtime.Scheme) error {
 	scheme.AddKnownTypes(GroupVersion(),
 		&RuntimePolicy{}, &RuntimePolicyList{},
+		&DetectionRule{}, &DetectionRuleList{},
 		&NodeCoverage{}, &NodeCoverageList{},
 		&CoverageGap{}, &CoverageGapList{},
 		&ClusterCoverage{}, &ClusterCoverageList{},

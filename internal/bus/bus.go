@@ -40,13 +40,14 @@ type Bus struct {
 	mu       sync.Mutex
 	lastID   int64
 	repeats  repeats
+	cooling  cooling
 	command  command
 	draining bool
 }
 
 // New opens the spools. What earlier runs left there counts as produced.
 func New(opts Options) *Bus {
-	b := &Bus{opts: opts, run: rand.Uint64(), repeats: repeats{}}
+	b := &Bus{opts: opts, run: rand.Uint64(), repeats: repeats{}, cooling: cooling{}}
 	for _, sink := range opts.Sinks {
 		b.outlets = append(b.outlets, newOutlet(sink, opts.Ledger))
 	}
@@ -71,6 +72,9 @@ func (b *Bus) Publish(v finding.Violation) {
 	defer b.mu.Unlock()
 	b.command.become(v.Process)
 	for _, verdict := range v.Verdicts {
+		if b.cool(v, verdict) {
+			continue
+		}
 		key := keyOf(v, verdict, b.command.hash)
 		pending, recent := b.repeats[key]
 		switch {
@@ -113,7 +117,7 @@ func (b *Bus) endWindow(o *outlet, early bool) {
 func (b *Bus) flush(last bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for _, d := range b.repeats.collect() {
+	for _, d := range append(b.repeats.collect(), b.cooling.collect(last)...) {
 		b.emit(d)
 	}
 	for _, o := range b.outlets {

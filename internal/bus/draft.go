@@ -31,6 +31,9 @@ func (b *Bus) draft(v finding.Violation, verdict finding.Verdict) *draft {
 		Domain: text.Exact(v.Flow.Domain), Protocol: v.Flow.Protocol, ALPN: text.Exact(v.Flow.ALPN),
 		Coverage: b.opts.Ledger.State(v.Subject, v.Behavior),
 	}}
+	if rule := verdict.Detection; rule != nil {
+		d.record.Kind, d.record.Severity, d.record.MITRE, d.record.Message = finding.KindDetection, rule.Severity, rule.MITRE, text.Exact(rule.Message)
+	}
 	if v.Flow.Peer.IsValid() {
 		d.record.Peer = v.Flow.Peer.String()
 	}
@@ -51,10 +54,12 @@ func (d *draft) add(v finding.Violation) {
 	}
 }
 
+func earlier(a, b *draft) int { return a.record.First.Compare(b.record.First) }
+
 func (d *draft) finish() *finding.Record {
 	r := &d.record
 	d.once.Do(func() {
-		sum := sha256.Sum256(fmt.Appendf(nil, "%q", []string{r.Node, d.subject, string(r.Kind), r.Policy, string(r.Behavior), r.Target, string(r.Action)}))
+		sum := sha256.Sum256(fmt.Appendf(nil, "%q", []string{r.Node, d.subject + r.HostGeneration, string(r.Kind), r.Policy, string(r.Behavior), r.Target, string(r.Action)}))
 		r.Fingerprint, r.Process = hex.EncodeToString(sum[:16]), d.actor()
 	})
 	return r
@@ -89,21 +94,28 @@ type repeats map[repeatKey]*draft
 // repeatKey has the command line, so that another use of a program is not taken for a repeat.
 type repeatKey struct {
 	subject, policy, target string
-	generation              int64
-	action                  finding.Action
-	behavior                coverage.Behavior
-	flow                    finding.Flow
-	command                 uint64
+	// message and detected tell a rule's findings from each other, and from a policy's.
+	message    string
+	detected   bool
+	generation int64
+	action     finding.Action
+	behavior   coverage.Behavior
+	flow       finding.Flow
+	command    uint64
 }
 
 func keyOf(v finding.Violation, verdict finding.Verdict, command uint64) repeatKey {
-	return repeatKey{v.Subject, verdict.Policy, v.Target, verdict.Generation, verdict.Action, v.Behavior, v.Flow, command}
+	key := repeatKey{v.Subject, verdict.Policy, v.Target, "", false, verdict.Generation, verdict.Action, v.Behavior, v.Flow, command}
+	if verdict.Detection != nil {
+		key.message, key.detected = verdict.Detection.Message, true
+	}
+	return key
 }
 
 // collect takes the sums, earliest first, and forgets the findings that have not been repeated.
 func (r repeats) collect() []*draft {
 	maps.DeleteFunc(r, func(_ repeatKey, sum *draft) bool { return sum == nil })
-	sums := slices.SortedFunc(maps.Values(r), func(a, b *draft) int { return a.record.First.Compare(b.record.First) })
+	sums := slices.SortedFunc(maps.Values(r), earlier)
 	for key := range r {
 		r[key] = nil
 	}

@@ -1,4 +1,4 @@
-// Package check validates policy files offline, for the check command.
+// Package check validates files of policies and rules offline, for the check command.
 package check
 
 import (
@@ -67,6 +67,9 @@ func renderText(bundle policyfile.Bundle) ([]byte, error) {
 		}
 		out = fmt.Appendf(out, "%s: policy %s is valid (%s: %s)\n", bundle.Sources[i].Position, p.Name, p.Mode, judged)
 	}
+	for i, r := range bundle.Rules {
+		out = fmt.Appendf(out, "%s: rule %s is valid (%s: %s, baseline %s)\n", bundle.RuleSources[i].Position, r.Name, r.Scope, r.Event, r.Baseline)
+	}
 	return out, nil
 }
 
@@ -86,6 +89,13 @@ func renderYAML(bundle policyfile.Bundle) ([]byte, error) {
 			return nil, err
 		}
 	}
+	for _, source := range bundle.RuleSources {
+		document, err := policyfile.Marshal(source.Object)
+		if err != nil {
+			return nil, err
+		}
+		documents = append(documents, document)
+	}
 	return bytes.Join(documents, []byte("---\n")), nil
 }
 
@@ -94,6 +104,7 @@ type result struct {
 	Version  int           `json:"version"`
 	Valid    bool          `json:"valid"`
 	Policies []validPolicy `json:"policies"`
+	Rules    []validRule   `json:"rules,omitempty"`
 	Errors   []problem     `json:"errors"`
 	Notes    []problem     `json:"notes"`
 }
@@ -104,6 +115,15 @@ type validPolicy struct {
 	Name      string   `json:"name"`
 	Mode      string   `json:"mode"`
 	Behaviors []string `json:"behaviors"`
+}
+
+type validRule struct {
+	File     string `json:"file"`
+	Line     int    `json:"line"`
+	Name     string `json:"name"`
+	Scope    string `json:"scope"`
+	Event    string `json:"event"`
+	Baseline string `json:"baseline"`
 }
 
 type problem struct {
@@ -124,6 +144,10 @@ func renderJSON(bundle policyfile.Bundle) ([]byte, error) {
 	for i, p := range bundle.Policies {
 		source := bundle.Sources[i]
 		r.Policies[i] = validPolicy{text.Safe(source.File), source.Line, p.Name, string(p.Mode), activeBehaviors(p)}
+	}
+	for i, rule := range bundle.Rules {
+		source := bundle.RuleSources[i]
+		r.Rules = append(r.Rules, validRule{text.Safe(source.File), source.Line, rule.Name, string(rule.Scope), string(rule.Event), string(rule.Baseline)})
 	}
 	var out bytes.Buffer
 	encoder := json.NewEncoder(&out)

@@ -67,6 +67,8 @@ type Verdict struct {
 	Filter *policy.Filter
 	// Watcher, if set, has yet to see the operation, and its answer takes the place of this verdict.
 	Watcher Watcher
+	// Detection is set if Policy names a detection rule.
+	Detection *Detection
 }
 
 // Watcher is shown the operations that it asked for.

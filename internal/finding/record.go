@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sightline-runtime/sightline/api/v1alpha1"
 	"github.com/sightline-runtime/sightline/coverage"
 	"github.com/sightline-runtime/sightline/internal/text"
 )
@@ -17,6 +18,8 @@ type Kind string
 // The kinds.
 const (
 	KindViolation Kind = "violation"
+	// KindDetection is a finding of a DetectionRule, whose name is in Policy.
+	KindDetection Kind = "detection"
 	// KindSuppression is the notice of what a rate limit held back. Its Count is of records.
 	KindSuppression Kind = "suppression"
 )
@@ -37,6 +40,9 @@ type Record struct {
 	Target     string            `json:"target"`
 	Action     Action            `json:"action"`
 	Message    string            `json:"message,omitempty"`
+	// Severity and MITRE are set for a detection.
+	Severity v1alpha1.Severity `json:"severity,omitempty"`
+	MITRE    []string          `json:"mitre,omitempty"`
 	// Count is of the operations from First to Last, none of which is in another record.
 	Count uint64    `json:"count"`
 	First time.Time `json:"first"`
@@ -56,9 +62,11 @@ type Record struct {
 
 // Origin is the machine that a record comes from.
 type Origin struct {
-	Cluster  string `json:"cluster"`
-	Node     string `json:"node"`
-	Hostname string `json:"hostname"`
+	Cluster string `json:"cluster"`
+	// ClusterUID is that of kube-system. It is empty outside a cluster.
+	ClusterUID string `json:"clusterUID,omitempty"`
+	Node       string `json:"node"`
+	Hostname   string `json:"hostname"`
 }
 
 // Actor is a process as it is shown.
@@ -101,18 +109,42 @@ func (r *Record) JSON() []byte {
 
 // Summary returns one line for people, which is safe to print.
 func (r *Record) Summary() string {
-	if r.Message != "" {
+	summary := fmt.Sprintf("%s %s %s (policy %s)", r.Action, r.Behavior, text.Shown(r.Target), text.Safe(r.Policy))
+	switch {
+	case r.Kind == KindDetection && r.Message != "":
+		summary = fmt.Sprintf("%s: %s (rule %s)", r.Severity, text.Shown(r.Message), text.Safe(r.Policy))
+	case r.Kind == KindDetection:
+		summary = fmt.Sprintf("%s: %s %s (rule %s)", r.Severity, r.Behavior, text.Shown(r.Target), text.Safe(r.Policy))
+	case r.Message != "":
 		return text.Safe(r.Message)
 	}
-	summary := fmt.Sprintf("%s %s %s (policy %s)", r.Action, r.Behavior, text.Shown(r.Target), text.Safe(r.Policy))
 	if r.Pod != "" {
 		summary += " in " + text.Safe(r.Namespace+"/"+r.Pod)
 	}
 	return summary + " on " + text.Safe(r.Hostname)
 }
 
-// Serious reports whether something was refused, or would have been.
-func (r *Record) Serious() bool { return r.Action == Denied || r.Action == WouldDeny }
+// Level is how urgent a record is, on the scale that the sinks share.
+type Level uint8
+
+// The levels.
+const (
+	Notice Level = iota
+	Warning
+	Critical
+)
+
+// Level goes by a detection's severity. A violation is a Warning if it was refused, or would have been.
+func (r *Record) Level() Level {
+	switch {
+	case r.Severity == v1alpha1.SeverityCritical:
+		return Critical
+	case r.Severity == v1alpha1.SeverityMedium || r.Severity == v1alpha1.SeverityHigh || r.Action == Denied || r.Action == WouldDeny:
+		return Warning
+	default:
+		return Notice
+	}
+}
 
 // Within returns the record, with as much cut from the text that a workload controls as it takes
 // for its JSON to fit a size. The rest of a record takes less than 3,000 bytes.

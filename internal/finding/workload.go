@@ -10,4 +10,6 @@ type Workload struct {
 	Container   string `json:"container"`
 	ContainerID string `json:"containerID"`
 	Image       string `json:"image,omitempty"`
+	// HostGeneration is set only if the subject is the host, which has none of the rest.
+	HostGeneration string `json:"hostGeneration,omitempty"`
 }

@@ -1,4 +1,4 @@
-// Package policyfile reads RuntimePolicy objects from YAML and JSON files,
+// Package policyfile reads RuntimePolicy and DetectionRule objects from YAML and JSON files,
 // says where each problem with them lies, and writes them back as YAML.
 package policyfile
 
@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
+	"github.com/sightline-runtime/sightline/internal/detect"
 	"github.com/sightline-runtime/sightline/internal/text"
 	"github.com/sightline-runtime/sightline/policy"
 )
@@ -19,6 +20,9 @@ type Bundle struct {
 	Policies []policy.Policy
 	// Sources has the origin of each of Policies, at the same index.
 	Sources []Source
+	// Rules are the valid detection rules, and RuleSources their origins.
+	Rules       []*detect.Rule
+	RuleSources []RuleSource
 	// Errors make the input as a whole invalid.
 	Errors []Problem
 	// Notes are warnings, and mentions of what was skipped.
@@ -40,6 +44,12 @@ type Source struct {
 	// Object has the current apiVersion and an explicit mode. It has no status,
 	// and no metadata but its name, labels and annotations.
 	Object *v1alpha1.RuntimePolicy
+}
+
+// RuleSource is a valid rule as it was written, with its defaults filled in.
+type RuleSource struct {
+	Position
+	Object *v1alpha1.DetectionRule
 }
 
 // Position is a place in the input.

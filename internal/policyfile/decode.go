@@ -96,7 +96,7 @@ func (d *decoder) decodeString(n *yaml.Node, field string) string {
 	case n.Kind != yaml.ScalarNode:
 		d.reject(field, `must be a string, not %s; a value with ":" or "[" in it may need quotes`, describe(n))
 	case n.Tag == tagString || n.Tag == tagTimestamp:
-		if runsTogether(n) && strings.HasSuffix(enclosing(field), ".values") {
+		if runsTogether(n) && (strings.HasSuffix(enclosing(field), ".values") || strings.HasSuffix(enclosing(field), ".targets")) {
 			d.note(d.position(field), field, "%s is read as one value; list several one by one, or put it in quotes if it is one", quote(n.Value))
 		}
 		return n.Value

@@ -1,23 +1,19 @@
 package policyfile
 
 import (
-	"errors"
-	"reflect"
 	"slices"
 	"strings"
-	"time"
 
 	"go.yaml.in/yaml/v3"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
-	"github.com/sightline-runtime/sightline/policy"
 )
 
 const (
 	// nirmataAPIVersion has a RuntimePolicy of which ours is a superset.
 	nirmataAPIVersion = "runtime.nirmata.io/v1alpha1"
 	policyListKind    = v1alpha1.RuntimePolicyKind + "List"
+	ruleListKind      = v1alpha1.DetectionRuleKind + "List"
 	// lastApplied is kubectl's copy of the object, which a rewrite would make stale.
 	lastApplied = "kubectl.kubernetes.io/last-applied-configuration"
 )
@@ -80,28 +76,31 @@ func (f *file) loadDocument(n *yaml.Node, field string, implied typeMeta) {
 
 	group, _, _ := strings.Cut(d.apiVersion, "/")
 	kindLine, kindField := d.lookup("kind").line, member(field, "kind")
-	switch meant := nearest(d.kind, []string{v1alpha1.RuntimePolicyKind, policyListKind}); {
+	switch meant := nearest(d.kind, []string{v1alpha1.RuntimePolicyKind, policyListKind, v1alpha1.DetectionRuleKind, ruleListKind}); {
 	case d.kind == v1alpha1.RuntimePolicyKind:
 		f.checkAPIVersion(d)
 		f.loadPolicy(d)
-	case d.kind == policyListKind:
+	case d.kind == v1alpha1.DetectionRuleKind:
 		f.checkAPIVersion(d)
-		f.loadList(d, typeMeta{v1alpha1.APIVersion, v1alpha1.RuntimePolicyKind})
+		f.loadRule(d)
+	case d.kind == policyListKind || d.kind == ruleListKind:
+		f.checkAPIVersion(d)
+		f.loadList(d, typeMeta{v1alpha1.APIVersion, strings.TrimSuffix(d.kind, "List")})
 	case d.kind == "List":
 		f.loadList(d, typeMeta{})
 	case d.kind == "":
 		f.failAt(kindLine, kindField, `is missing; a policy has "kind: %s"`, v1alpha1.RuntimePolicyKind)
 	case meant != "":
 		f.failAt(kindLine, kindField, "%s is not a kind; did you mean %q?", quote(d.kind), meant)
-	case strings.EqualFold(group, v1alpha1.Group):
-		f.failAt(kindLine, kindField, "%s is not a kind of %s; write %q", quote(d.kind), v1alpha1.Group, v1alpha1.RuntimePolicyKind)
+	case strings.EqualFold(group, v1alpha1.Group) && d.kind != "Baseline":
+		f.failAt(kindLine, kindField, "%s is not a kind of %s; write %q or %q", quote(d.kind), v1alpha1.Group, v1alpha1.RuntimePolicyKind, v1alpha1.DetectionRuleKind)
 	default:
-		f.note(Position{f.name, d.line}, field, "skipped: kind %s is not a %s", brief(d.kind), v1alpha1.RuntimePolicyKind)
+		f.note(Position{f.name, d.line}, field, "skipped: kind %s is not a %s or a %s", brief(d.kind), v1alpha1.RuntimePolicyKind, v1alpha1.DetectionRuleKind)
 	}
 }
 
 func (f *file) checkAPIVersion(d *document) {
-	if d.apiVersion == v1alpha1.APIVersion || d.apiVersion == nirmataAPIVersion {
+	if d.apiVersion == v1alpha1.APIVersion || d.apiVersion == nirmataAPIVersion && strings.HasPrefix(d.kind, v1alpha1.RuntimePolicyKind) {
 		return
 	}
 	problem := "is missing"
@@ -132,54 +131,4 @@ func (f *file) loadItems(list *yaml.Node, field string, implied typeMeta) {
 	for i, item := range resolve(list).Content {
 		f.loadDocument(item, element(field, i), implied)
 	}
-}
-
-func (f *file) loadPolicy(d *document) {
-	before := len(f.bundle.Errors)
-	at := Position{f.name, d.line}
-	dec := newDecoder(f, d.field, d.line)
-	object := &v1alpha1.RuntimePolicy{}
-	dec.decodeFields(d.entries, reflect.ValueOf(object).Elem(), d.field)
-
-	compiled, err := policy.Compile(object)
-	problems, _ := errors.AsType[policy.FieldErrors](err)
-	for _, problem := range problems {
-		if field := member(d.field, problem.Field); !dec.explains(field) {
-			f.fail(dec.position(field), field, "%s", problem.Message)
-		}
-	}
-	nameField := member(d.field, "metadata.name")
-	if first, taken := f.names[object.Name]; taken {
-		f.fail(dec.position(nameField), nameField, "%s is also the name of the policy at %s; rename one", quote(object.Name), first)
-	} else if object.Name != "" {
-		f.names[object.Name] = dec.position(nameField)
-	}
-	if err != nil || d.broken || len(f.bundle.Errors) > before {
-		return
-	}
-
-	for _, warning := range slices.Concat(compiled.Unusable, compiled.Warnings) {
-		field := member(d.field, warning.Field)
-		f.note(dec.position(field), field, "%s", warning.Message)
-	}
-	if field := member(d.field, "metadata.namespace"); object.Namespace != "" {
-		f.note(dec.position(field), field, "has no effect, since a policy is cluster-scoped; use spec.namespaceSelector")
-	}
-	expiries := compiled.Exceptions()
-	for i, exception := range object.Spec.Exceptions {
-		if field := element(member(d.field, "spec.exceptions"), i) + ".expires"; expiries[exception.Name].Before(time.Now()) {
-			f.note(dec.position(field), field, "has passed, so the exception has no effect; remove it, or give it a later time")
-		}
-	}
-	normalize(object, compiled.Mode)
-	f.bundle.Policies = append(f.bundle.Policies, compiled)
-	f.bundle.Sources = append(f.bundle.Sources, Source{at, object})
-	f.layouts = append(f.layouts, dec.layout)
-}
-
-func normalize(object *v1alpha1.RuntimePolicy, mode v1alpha1.Mode) {
-	object.TypeMeta = metav1.TypeMeta{APIVersion: v1alpha1.APIVersion, Kind: v1alpha1.RuntimePolicyKind}
-	object.Namespace = ""
-	object.Spec.Mode = mode
-	delete(object.Annotations, lastApplied)
 }

@@ -16,9 +16,9 @@ import (
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
 )
 
-// Marshal returns a policy as one YAML document that [Load] reads back byte for
+// Marshal returns a policy or a rule as one YAML document that [Load] reads back byte for
 // byte. The result is printable, whatever the policy holds.
-func Marshal(object *v1alpha1.RuntimePolicy) ([]byte, error) {
+func Marshal[T v1alpha1.RuntimePolicy | v1alpha1.DetectionRule](object *T) ([]byte, error) {
 	var out bytes.Buffer
 	encoder := yaml.NewEncoder(&out)
 	encoder.SetIndent(2)
@@ -54,7 +54,7 @@ func toNode(v reflect.Value) *yaml.Node {
 		}
 	default:
 		fields := fieldsOf(v.Type())
-		if v.Type() == reflect.TypeFor[v1alpha1.RuntimePolicy]() {
+		if fields[0].name == "kind" {
 			// TypeMeta declares kind before apiVersion; manifests do the reverse.
 			fields[0], fields[1] = fields[1], fields[0]
 		}

@@ -16,10 +16,10 @@ import (
 
 const stdinName = "<stdin>"
 
-// Load reads the policies in paths. A path is a file, a pipe, a folder, or "-"
+// Load reads the policies and rules in paths. A path is a file, a pipe, a folder, or "-"
 // for stdin. It carries on after a problem, so that [Bundle.Err] has them all.
 func Load(paths []string, stdin io.Reader) Bundle {
-	l := loader{names: map[string]Position{}}
+	l := loader{names: map[string]claim{}}
 	for i, path := range paths {
 		switch {
 		case slices.Contains(paths[:i], path):
@@ -45,11 +45,11 @@ func Load(paths []string, stdin io.Reader) Bundle {
 // loader gathers the result of one call to [Load].
 type loader struct {
 	bundle    Bundle
-	files     []fs.FileInfo       // regular files already read
-	names     map[string]Position // where each policy name was first seen
-	layouts   []layout            // for each of bundle.Policies
-	documents int                 // of any kind
-	blank     []string            // files without a document
+	files     []fs.FileInfo    // regular files already read
+	names     map[string]claim // who first had each name
+	layouts   []layout         // for each of bundle.Policies
+	documents int              // of any kind
+	blank     []string         // files without a document
 }
 
 func (l *loader) fail(at Position, field, format string, args ...any) {

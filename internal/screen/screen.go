@@ -1,5 +1,6 @@
 // Package screen takes out of violations the verdicts that are no findings: those that an exception
-// excuses, which it counts, and those that a monitorFilter turns down.
+// excuses, which it counts, and those that a monitorFilter turns down. It also puts the answer of each
+// watcher in the place of its verdict.
 package screen
 
 import (
@@ -8,7 +9,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/sightline-runtime/sightline/coverage"
 	"github.com/sightline-runtime/sightline/internal/finding"
 	"github.com/sightline-runtime/sightline/policy"
 	"github.com/sightline-runtime/sightline/telemetry"
@@ -93,17 +93,9 @@ func watched(v finding.Violation) (verdicts []finding.Verdict) {
 }
 
 func eventOf(v finding.Violation, verdict finding.Verdict, pod *policy.Pod) policy.Event {
-	e := policy.Event{
-		Behavior: v.Behavior, Time: v.Time, Path: v.Target, Peer: v.Flow.Peer, Domain: v.Flow.Domain, Protocol: v.Flow.Protocol, ALPN: v.Flow.ALPN,
-		PID: v.Process.PID, Comm: v.Process.Comm, Count: v.Count, WouldDeny: verdict.Action == finding.WouldDeny, Pod: pod,
-		KernelDenied: slices.ContainsFunc(v.Verdicts, func(other finding.Verdict) bool { return other.Action == finding.Denied && other.Exception == "" }),
-	}
-	if v.Behavior == coverage.DNS {
-		e.Domain = v.Target
-	}
-	if !v.Process.ArgsCut && len(v.Process.Args) > 0 {
-		e.Argv = v.Process.Args
-	}
+	e := v.Event(pod)
+	e.WouldDeny = verdict.Action == finding.WouldDeny
+	e.KernelDenied = slices.ContainsFunc(v.Verdicts, func(other finding.Verdict) bool { return other.Action == finding.Denied && other.Exception == "" })
 	return e
 }
 

@@ -25,10 +25,8 @@ func alerts(records []*finding.Record) []byte {
 	all := make([]alert, len(records))
 	for i, r := range records {
 		r = r.Within(maxAlertBytes)
-		a := alert{Labels: map[string]string{"alertname": "SightlineFinding", "severity": "info"}, Annotations: fieldMap(r), StartsAt: r.First}
-		if r.Serious() {
-			a.Labels["severity"] = "warning"
-		}
+		level := [...]string{finding.Notice: "info", finding.Warning: "warning", finding.Critical: "critical"}[r.Level()]
+		a := alert{Labels: map[string]string{"alertname": "SightlineFinding", "severity": level}, Annotations: fieldMap(r), StartsAt: r.First}
 		for _, name := range []string{"fingerprint", "kind", "cluster", "node", "namespace", "pod", "container", "policy", "behavior", "action"} {
 			if value, ok := a.Annotations[name]; ok {
 				a.Labels[name] = value

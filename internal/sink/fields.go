@@ -41,7 +41,9 @@ func fields(r *finding.Record) []field {
 	for i := range all {
 		all[i].value = text.Shown(all[i].value)
 	}
-	return append(all, field{"args", text.Words(args)}, field{"parents", text.Words(parents)})
+	return append(all, field{"args", text.Words(args)}, field{"parents", text.Words(parents)},
+		field{"severity", text.Safe(string(r.Severity))}, field{"mitre", text.Words(r.MITRE)},
+		field{"clusterUID", text.Safe(r.ClusterUID)}, field{"hostGeneration", text.Safe(r.HostGeneration)})
 }
 
 // fieldMap leaves out the fields that are empty.

@@ -79,10 +79,7 @@ func (o *otlp) Send(ctx context.Context, records []*finding.Record) error {
 }
 
 func logRecord(r *finding.Record) (record log.Record) {
-	severity := log.SeverityInfo
-	if r.Serious() {
-		severity = log.SeverityWarn
-	}
+	severity := [...]log.Severity{finding.Notice: log.SeverityInfo, finding.Warning: log.SeverityWarn, finding.Critical: log.SeverityError}[r.Level()]
 	record.SetEventName(otlpEvent)
 	record.SetTimestamp(r.Time)
 	record.SetSeverity(severity)
@@ -95,6 +92,7 @@ func logRecord(r *finding.Record) (record log.Record) {
 		"containerID": "container.id", "image": "container.image.name", "path": "process.executable.path", "args": "process.command_line",
 		"pid": "process.pid", "uid": "process.user.id", "comm": "process.title", "policyGeneration": "sightline.finding.policy_generation",
 		"ownerKind": "sightline.finding.owner_kind", "ownerName": "sightline.finding.owner_name",
+		"clusterUID": "k8s.cluster.uid", "hostGeneration": "sightline.host.generation",
 	}
 	numbers := map[string]int64{"count": int64(r.Count), "policyGeneration": r.Generation, "pid": int64(r.Process.PID), "uid": int64(r.Process.UID)}
 	for _, f := range fields(r) {

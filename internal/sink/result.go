@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	openreports "github.com/openreports/reports-api/apis/openreports.io/v1alpha1"
 	corev1 "k8s.io/api/core/v1"
@@ -88,6 +89,7 @@ func newResult(r *finding.Record) openreports.ReportResult {
 	result := openreports.ReportResult{
 		Source: source, Policy: r.Policy, Rule: string(r.Behavior), Category: string(r.Kind), Result: resultWarn,
 		Timestamp:   metav1.Timestamp{Seconds: r.Time.Unix(), Nanos: int32(r.Time.Nanosecond())},
+		Severity:    openreports.ResultSeverity(strings.ToLower(string(r.Severity))),
 		Description: r.Summary(), Properties: fieldMap(r),
 	}
 	if r.Action == finding.Denied {
@@ -95,6 +97,8 @@ func newResult(r *finding.Record) openreports.ReportResult {
 	}
 	if r.Pod != "" {
 		result.Subjects = []corev1.ObjectReference{{APIVersion: "v1", Kind: "Pod", Namespace: r.Namespace, Name: r.Pod, UID: types.UID(r.PodUID)}}
+	} else if r.HostGeneration != "" && r.ClusterUID != "" {
+		result.Subjects = []corev1.ObjectReference{{APIVersion: "v1", Kind: "Node", Name: r.Node}}
 	}
 	return result
 }

@@ -22,8 +22,8 @@ const (
 	// refusalWait is how long a datagram sink listens for word that nothing is at the port.
 	refusalWait = 50 * time.Millisecond
 
-	facilityLocal0                  = 16
-	severityWarning, severityNotice = 4, 5
+	facilityLocal0                                    = 16
+	severityCritical, severityWarning, severityNotice = 2, 4, 5
 )
 
 // syslog sends RFC 5424 messages whose text is the record's JSON.
@@ -40,10 +40,7 @@ func (s *syslog) Check() error {
 func (s *syslog) Close() {}
 
 func syslogMessage(r *finding.Record) []byte {
-	severity := severityNotice
-	if r.Serious() {
-		severity = severityWarning
-	}
+	severity := [...]int{finding.Notice: severityNotice, finding.Warning: severityWarning, finding.Critical: severityCritical}[r.Level()]
 	return fmt.Appendf(nil, "<%d>1 %s %s sightline - %s - %s", facilityLocal0*8+severity,
 		r.Time.Format("2006-01-02T15:04:05.000000Z07:00"), syslogWord(r.Hostname, 255), syslogWord(string(r.Kind), 32), r.Within(maxSyslogJSON).JSON())
 }

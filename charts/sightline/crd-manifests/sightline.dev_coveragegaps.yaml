@@ -138,7 +138,7 @@ spec:
                         unrefused.
                       items:
                         description: Behavior is a class of operations that a policy
-                          can name.
+                          or a detection rule can name.
                         type: string
                       type: array
                     unobserved:
@@ -146,7 +146,7 @@ spec:
                         unreported.
                       items:
                         description: Behavior is a class of operations that a policy
-                          can name.
+                          or a detection rule can name.
                         type: string
                       type: array
                     witness:

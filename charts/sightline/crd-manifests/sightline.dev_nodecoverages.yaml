@@ -52,7 +52,8 @@ spec:
         description: |-
           NodeCoverage is what one node's agent last reported. It has the name of its
           node, and is written only when something changes. It holds only while the
-          agent's Lease is fresh, which `kubectl sightline status` checks.
+          agent's Lease is fresh, which `kubectl sightline status` checks. Under host
+          monitoring it has the label sightline.dev/host-generation.
         properties:
           apiVersion:
             description: |-
@@ -116,9 +117,10 @@ spec:
                   properties:
                     containers:
                       description: |-
-                        Containers holds those that had the gap. If there are none, the gap is
-                        the node's own, as DiscoveryLost is, and lists no behaviors: any
-                        container that started or was selected in that time may have been missed.
+                        Containers holds those that had the gap. If there are none and Host is
+                        not set, the gap is the node's own, as DiscoveryLost is, and lists no
+                        behaviors: any container that started or was selected in that time may
+                        have been missed.
                       items:
                         description: |-
                           ContainerRef names a container. Where too many were folded into one gap, Pod
@@ -143,6 +145,11 @@ spec:
                       format: date-time
                       pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z$
                       type: string
+                    host:
+                      description: |-
+                        Host is set for a gap of the host as a subject. It lists behaviors and no
+                        containers, and concerns no pod and no policy.
+                      type: boolean
                     message:
                       description: Message is the underlying error.
                       type: string
@@ -159,7 +166,7 @@ spec:
                         unrefused.
                       items:
                         description: Behavior is a class of operations that a policy
-                          can name.
+                          or a detection rule can name.
                         type: string
                       type: array
                     unobserved:
@@ -167,7 +174,7 @@ spec:
                         unreported.
                       items:
                         description: Behavior is a class of operations that a policy
-                          can name.
+                          or a detection rule can name.
                         type: string
                       type: array
                   required:
@@ -175,12 +182,39 @@ spec:
                   - start
                   type: object
                 type: array
+              host:
+                description: Host is absent while host monitoring is off.
+                properties:
+                  baseline:
+                    description: Baseline names the host's, whether it is being learned
+                      or is in use.
+                    type: string
+                  generation:
+                    description: |-
+                      Generation identifies the host. It is empty until it is known, which is
+                      an IdentityPending gap.
+                    type: string
+                  observed:
+                    description: Observed holds the behaviors whose observation is
+                      Covered.
+                    items:
+                      description: Behavior is a class of operations that a policy
+                        or a detection rule can name.
+                      type: string
+                    type: array
+                  rules:
+                    description: Rules names the DetectionRules that select the host.
+                    items:
+                      type: string
+                    type: array
+                type: object
               podSummary:
                 description: PodSummary gives the covered pods and the selected ones,
                   as in "11/12".
                 type: string
               pods:
-                description: Pods holds every pod on the node that a policy selects.
+                description: Pods holds every pod on the node that a policy or a rule
+                  selects.
                 items:
                   description: PodReport is the coverage of one selected pod.
                   properties:
@@ -193,6 +227,11 @@ spec:
                           ContainerReport is the coverage of one instance of a container. What is
                           expected of it and is in neither list is not Covered, and a gap says why.
                         properties:
+                          baseline:
+                            description: |-
+                              Baseline names its own, whether that is being learned or is in use. It
+                              is empty if no rule needs one, and until the image's digest is known.
+                            type: string
                           ended:
                             description: Ended is set once it has exited. Only its
                               gaps remain.
@@ -202,7 +241,7 @@ spec:
                               is Covered.
                             items:
                               description: Behavior is a class of operations that
-                                a policy can name.
+                                a policy or a detection rule can name.
                               type: string
                             type: array
                           id:
@@ -217,7 +256,7 @@ spec:
                               is Covered.
                             items:
                               description: Behavior is a class of operations that
-                                a policy can name.
+                                a policy or a detection rule can name.
                               type: string
                             type: array
                         required:
@@ -241,6 +280,11 @@ spec:
                       items:
                         type: string
                       type: array
+                    rules:
+                      description: Rules names the DetectionRules that select it.
+                      items:
+                        type: string
+                      type: array
                     uid:
                       description: |-
                         UID is the pod's. For a static pod it is that of the mirror pod, once
@@ -256,7 +300,8 @@ spec:
                 description: Policies holds every policy that the agent has applied
                   to its pods.
                 items:
-                  description: PolicyReport says which generation of a policy the
+                  description: |-
+                    PolicyReport says which generation of a policy, or of a DetectionRule, the
                     rest of a report reflects.
                   properties:
                     exceptions:
@@ -299,7 +344,8 @@ spec:
                     unusable:
                       description: |-
                         Unusable tells of fetched lists and Services that are missing, out of
-                        date or partly invalid on this node. There are at most 5.
+                        date or partly invalid on this node. There are at most 5. For a
+                        DetectionRule it holds the first failure of an evaluation.
                       items:
                         type: string
                       type: array
@@ -325,6 +371,73 @@ spec:
                   run of the agent.
                 format: int64
                 type: integer
+              rules:
+                description: Rules holds every DetectionRule that the agent has applied,
+                  of either scope.
+                items:
+                  description: |-
+                    PolicyReport says which generation of a policy, or of a DetectionRule, the
+                    rest of a report reflects.
+                  properties:
+                    exceptions:
+                      description: Exceptions holds those that have had hits. It is
+                        up to a minute old.
+                      items:
+                        description: ExceptionReport counts the use of an exception
+                          on one node.
+                        properties:
+                          hits:
+                            description: Hits counts the operations that it has excused
+                              since the agent started.
+                            format: int64
+                            type: integer
+                          name:
+                            description: Name is the exception's.
+                            type: string
+                        required:
+                        - hits
+                        - name
+                        type: object
+                      type: array
+                    generation:
+                      description: Generation is the newest that the agent has seen.
+                      format: int64
+                      type: integer
+                    inForce:
+                      description: |-
+                        InForce is the generation whose rules apply: an older one if the newest
+                        does not compile, and 0 if the agent has seen none that does.
+                      format: int64
+                      type: integer
+                    name:
+                      description: Name is the policy's.
+                      type: string
+                    uid:
+                      description: UID tells the policy from an earlier one of the
+                        same name.
+                      type: string
+                    unusable:
+                      description: |-
+                        Unusable tells of fetched lists and Services that are missing, out of
+                        date or partly invalid on this node. There are at most 5. For a
+                        DetectionRule it holds the first failure of an evaluation.
+                      items:
+                        type: string
+                      type: array
+                    warnings:
+                      description: |-
+                        Warnings tell of values that cover less than they seem to in some
+                        container on this node. There are at most 5. A failure of the
+                        monitorFilter is among them.
+                      items:
+                        type: string
+                      type: array
+                  required:
+                  - generation
+                  - name
+                  - uid
+                  type: object
+                type: array
               sources:
                 description: Sources holds the state of every source.
                 items:

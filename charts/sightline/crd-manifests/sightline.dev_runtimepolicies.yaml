@@ -739,7 +739,7 @@ spec:
                     description: Behaviors holds those that have rules.
                     items:
                       description: Behavior is a class of operations that a policy
-                        can name.
+                        or a detection rule can name.
                       type: string
                     type: array
                   generation:

@@ -2,13 +2,13 @@ package expr
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 
 	"github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common/ast"
 	"github.com/google/cel-go/common/types"
+	"github.com/google/cel-go/common/types/ref"
 	schema "k8s.io/apiserver/pkg/cel"
 )
 
@@ -18,79 +18,75 @@ const (
 	maxConditionBytes = 4 << 20
 )
 
-// Conditions holds expressions about an event. It is not safe for concurrent use.
-type Conditions struct {
-	env      *cel.Env
-	meter    meter
-	programs []cel.Program
+// perEvent compiles and evaluates expressions about an event.
+type perEvent struct {
+	env   *cel.Env
+	meter meter
 	// read holds the parts of the event that they use, each as a path that ends in a dot.
 	read []string
 }
 
-// NewConditions returns none.
-func NewConditions() (*Conditions, error) {
-	env, err := newEnv()
+func newPerEvent(event *schema.DeclType, additions ...cel.EnvOption) (perEvent, error) {
+	env, err := newEnv(additions...)
 	if err != nil {
-		return nil, err
+		return perEvent{}, err
 	}
-	event := eventType()
 	options, err := schema.NewDeclTypeProvider(event).EnvOptions(env.CELTypeProvider())
 	if err == nil {
 		env, err = env.Extend(append(options, cel.Variable("event", event.CelType()))...)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("set up CEL: %w", err)
+		return perEvent{}, fmt.Errorf("set up CEL: %w", err)
 	}
-	return &Conditions{env: env, meter: meter{functions: env.Functions(), limit: maxConditionBytes}}, nil
+	return perEvent{env: env, meter: meter{functions: env.Functions(), limit: maxConditionBytes}}, nil
 }
 
-func eventType() *schema.DeclType {
-	type fields = map[string]*schema.DeclType
-	object := func(name string, of fields) *schema.DeclType {
-		declared := map[string]*schema.DeclField{}
-		for field, kind := range of {
-			declared[field] = schema.NewDeclField(field, kind, false, nil, nil)
-		}
-		// A type with the variable's name would be taken for it.
-		return schema.NewObjectType("sightline."+name, declared)
+func (p *perEvent) compile(source string, result *cel.Type) (*cel.Ast, cel.Program, error) {
+	checked, err := check(p.env, source)
+	if err != nil {
+		return nil, nil, err
 	}
-	text, number, flag := schema.StringType, schema.IntType, schema.BoolType
-	return object("Event", fields{
-		"kind": text, "time": schema.TimestampType, "comm": text, "pid": number, "count": number, "kernelDenied": flag, "wouldDeny": flag,
-		"open":     object("Open", fields{"path": text}),
-		"exec":     object("Exec", fields{"filename": text, "argv": schema.NewListType(text, math.MaxInt64)}),
-		"net":      object("Net", fields{"destIP": text, "destPort": number, "domain": text}),
-		"dns":      object("DNS", fields{"qname": text}),
-		"protocol": object("Protocol", fields{"protocol": text, "alpn": text}),
-		"pod": object("Pod", fields{
-			"namespace": text, "name": text, "uid": text, "container": text, "containerID": text, "ownerKind": text, "ownerName": text,
-			"nodeName": text, "serviceAccount": text, "labels": schema.NewMapType(text, text, math.MaxInt64),
-		}),
-	})
+	if kind := checked.OutputType(); !kind.IsAssignableType(result) {
+		return nil, nil, invalidf("yields %s, not a %s", cel.FormatCELType(kind), result)
+	}
+	program, err := plan(p.env, checked, &p.meter, maxConditionCost)
+	if err != nil {
+		return nil, nil, err
+	}
+	p.read = append(p.read, partsRead(checked)...)
+	return checked, program, nil
+}
+
+// Conditions holds those of a monitorFilter. It is not safe for concurrent use.
+type Conditions struct {
+	perEvent
+	programs []cel.Program
+}
+
+// NewConditions returns none.
+func NewConditions() (*Conditions, error) {
+	p, err := newPerEvent(filterEvent())
+	if err != nil {
+		return nil, err
+	}
+	return &Conditions{perEvent: p}, nil
 }
 
 // Add appends an expression that must yield a bool.
 func (c *Conditions) Add(source string) error {
-	checked, err := check(c.env, source)
+	_, program, err := c.compile(source, cel.BoolType)
 	if err != nil {
-		return explain(err)
+		return explain(err, "a filter")
 	}
-	if kind := checked.OutputType(); !kind.IsAssignableType(cel.BoolType) {
-		return invalidf("yields %s, not a bool", cel.FormatCELType(kind))
-	}
-	program, err := plan(c.env, checked, &c.meter, maxConditionCost)
-	if err != nil {
-		return err
-	}
-	c.programs, c.read = append(c.programs, program), append(c.read, partsRead(checked)...)
+	c.programs = append(c.programs, program)
 	return nil
 }
 
 // explain adds to the error for a name that only a policy's other expressions have.
-func explain(err error) error {
+func explain(err error, user string) error {
 	for _, name := range []string{"http", "resource", "json", "variables"} {
 		if strings.Contains(err.Error(), "undeclared reference to '"+name+"'") {
-			return invalidf("uses %s, which a filter cannot: it runs for each event, and reads only that", name)
+			return invalidf("uses %s, which %s cannot: it runs for each event, and reads only that", name, user)
 		}
 	}
 	return err
@@ -114,18 +110,18 @@ func partsRead(checked *cel.Ast) (parts []string) {
 	return parts
 }
 
-// Reads reports whether a condition may read a field of the event, such as "net.domain".
-func (c *Conditions) Reads(field string) bool {
-	return slices.ContainsFunc(c.read, func(part string) bool { return strings.HasPrefix(field+".", part) })
+// Reads reports whether an expression may read a field of the event, such as "net.domain".
+func (p *perEvent) Reads(field string) bool {
+	return slices.ContainsFunc(p.read, func(part string) bool { return strings.HasPrefix(field+".", part) })
 }
 
 // Holds evaluates the condition at a position, for an event that has the declared fields.
 func (c *Conditions) Holds(position int, event map[string]any) (bool, error) {
-	c.meter.used = 0
-	result, _, err := c.programs[position].Eval(map[string]any{"event": event})
-	if tooCostly(err) {
-		return false, fmt.Errorf("it costs more than the limit of %d steps", maxConditionCost)
-	}
+	return c.holds(c.programs[position], map[string]any{"event": event})
+}
+
+func (p *perEvent) holds(program cel.Program, variables map[string]any) (bool, error) {
+	result, err := p.evaluate(program, variables)
 	if err != nil {
 		return false, err
 	}
@@ -134,6 +130,15 @@ func (c *Conditions) Holds(position int, event map[string]any) (bool, error) {
 		return false, fmt.Errorf("the result is of type %s, not a bool", result.Type().TypeName())
 	}
 	return bool(holds), nil
+}
+
+func (p *perEvent) evaluate(program cel.Program, variables map[string]any) (ref.Val, error) {
+	p.meter.used = 0
+	result, _, err := program.Eval(variables)
+	if tooCostly(err) {
+		return nil, fmt.Errorf("it costs more than the limit of %d steps", maxConditionCost)
+	}
+	return result, err
 }
 
 // Unknown stands in an event for a field whose value is not known. A result that rests on it is an error.
