@@ -25,6 +25,9 @@ func (k *Kernel) Audit() (map[*Subject]error, error) {
 				damaged[s] = err
 			}
 		}
+		if err := s.auditHoles(); err != nil {
+			damaged[s] = err
+		}
 		if !holds(k.maps.Maps["subjects"], s.entry.Cgroup, s.entry) {
 			damaged[s] = errors.Join(errors.New("its entry in the subjects map was removed or changed"),
 				put(k.maps.Maps["subjects"], s.entry.Cgroup, s.entry, "subjects"), k.storeSettings())

@@ -276,6 +276,12 @@ type cPathKey struct {
 	Form  uint32
 }
 
+type cPlace struct {
+	_      structs.HostLayout
+	Parent uint64
+	Name   [256]int8
+}
+
 type cQuestionKey struct {
 	_        structs.HostLayout
 	Socket   uint64
@@ -310,6 +316,14 @@ type cRepeatKey struct {
 	Family   uint8
 	Stream   uint8
 }
+
+type cRole uint32
+
+const (
+	cRoleROLE_ORDINARY cRole = 0
+	cRoleROLE_HOST     cRole = 1
+	cRoleROLE_HOLE     cRole = 2
+)
 
 type cRule struct {
 	_     structs.HostLayout
@@ -449,6 +463,7 @@ type cSettings struct {
 	PidNamespace uint32
 	TraceExecs   uint32
 	Booted       uint64
+	Host         uint64
 }
 
 type cStream uint32
@@ -471,7 +486,7 @@ type cSubject struct {
 	Table   [5]uint32
 	Canary  uint32
 	Mounts  uint32
-	Unused  uint32
+	Role    uint32
 }
 
 type cTable struct {
@@ -537,6 +552,7 @@ const (
 	cMapFileRing         = "file_ring"
 	cMapFlows            = "flows"
 	cMapForgotten        = "forgotten"
+	cMapHoles            = "holes"
 	cMapLessons          = "lessons"
 	cMapMembers          = "members"
 	cMapNameRules        = "name_rules"
@@ -555,6 +571,7 @@ const (
 	cMapTables           = "tables"
 	cMapTallies          = "tallies"
 	cMapTcpOrigins       = "tcp_origins"
+	cMapTop              = "top"
 	cMapUdpOrigins       = "udp_origins"
 	cProgConnect4        = "connect4"
 	cProgConnect6        = "connect6"
@@ -577,6 +594,7 @@ const (
 	cProgTraceRing       = "trace_ring"
 	cProgWatchExec       = "watch_exec"
 	cProgWatchFork       = "watch_fork"
+	cProgWatchMkdir      = "watch_mkdir"
 	cProgWatchMove       = "watch_move"
 	cVarCanReadKernel    = "can_read_kernel"
 	cVarExported         = "exported"
@@ -646,6 +664,7 @@ type cProgramSpecs struct {
 	TraceRing       *ebpf.ProgramSpec `ebpf:"trace_ring"`
 	WatchExec       *ebpf.ProgramSpec `ebpf:"watch_exec"`
 	WatchFork       *ebpf.ProgramSpec `ebpf:"watch_fork"`
+	WatchMkdir      *ebpf.ProgramSpec `ebpf:"watch_mkdir"`
 	WatchMove       *ebpf.ProgramSpec `ebpf:"watch_move"`
 }
 
@@ -662,6 +681,7 @@ type cMapSpecs struct {
 	FileRing     *ebpf.MapSpec `ebpf:"file_ring"`
 	Flows        *ebpf.MapSpec `ebpf:"flows"`
 	Forgotten    *ebpf.MapSpec `ebpf:"forgotten"`
+	Holes        *ebpf.MapSpec `ebpf:"holes"`
 	Lessons      *ebpf.MapSpec `ebpf:"lessons"`
 	Members      *ebpf.MapSpec `ebpf:"members"`
 	NameRules    *ebpf.MapSpec `ebpf:"name_rules"`
@@ -680,6 +700,7 @@ type cMapSpecs struct {
 	Tables       *ebpf.MapSpec `ebpf:"tables"`
 	Tallies      *ebpf.MapSpec `ebpf:"tallies"`
 	TcpOrigins   *ebpf.MapSpec `ebpf:"tcp_origins"`
+	Top          *ebpf.MapSpec `ebpf:"top"`
 	UdpOrigins   *ebpf.MapSpec `ebpf:"udp_origins"`
 }
 
@@ -721,6 +742,7 @@ type cMaps struct {
 	FileRing     *ebpf.Map `ebpf:"file_ring"`
 	Flows        *ebpf.Map `ebpf:"flows"`
 	Forgotten    *ebpf.Map `ebpf:"forgotten"`
+	Holes        *ebpf.Map `ebpf:"holes"`
 	Lessons      *ebpf.Map `ebpf:"lessons"`
 	Members      *ebpf.Map `ebpf:"members"`
 	NameRules    *ebpf.Map `ebpf:"name_rules"`
@@ -739,6 +761,7 @@ type cMaps struct {
 	Tables       *ebpf.Map `ebpf:"tables"`
 	Tallies      *ebpf.Map `ebpf:"tallies"`
 	TcpOrigins   *ebpf.Map `ebpf:"tcp_origins"`
+	Top          *ebpf.Map `ebpf:"top"`
 	UdpOrigins   *ebpf.Map `ebpf:"udp_origins"`
 }
 
@@ -753,6 +776,7 @@ func (m *cMaps) Close() error {
 		m.FileRing,
 		m.Flows,
 		m.Forgotten,
+		m.Holes,
 		m.Lessons,
 		m.Members,
 		m.NameRules,
@@ -771,6 +795,7 @@ func (m *cMaps) Close() error {
 		m.Tables,
 		m.Tallies,
 		m.TcpOrigins,
+		m.Top,
 		m.UdpOrigins,
 	)
 }
@@ -809,6 +834,7 @@ type cPrograms struct {
 	TraceRing       *ebpf.Program `ebpf:"trace_ring"`
 	WatchExec       *ebpf.Program `ebpf:"watch_exec"`
 	WatchFork       *ebpf.Program `ebpf:"watch_fork"`
+	WatchMkdir      *ebpf.Program `ebpf:"watch_mkdir"`
 	WatchMove       *ebpf.Program `ebpf:"watch_move"`
 }
 
@@ -835,6 +861,7 @@ func (p *cPrograms) Close() error {
 		p.TraceRing,
 		p.WatchExec,
 		p.WatchFork,
+		p.WatchMkdir,
 		p.WatchMove,
 	)
 }

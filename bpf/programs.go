@@ -37,9 +37,9 @@ func (h Hooks) PerCgroup() bool { return h == Cgroup || h == Protocols || h == D
 
 func (h Hooks) programs() []string {
 	return map[Hooks][]string{
-		LSM:        {"lsm_open", "lsm_exec", "watch_fork", "watch_exec", "watch_move"},
-		FmodRet:    {"fmod_open", "fmod_exec", "watch_fork", "watch_exec", "watch_move"},
-		Tracepoint: {"trace_open", "trace_exec", "trace_ring", "watch_fork", "watch_exec", "watch_move"},
+		LSM:        {"lsm_open", "lsm_exec", "watch_fork", "watch_exec", "watch_move", "watch_mkdir"},
+		FmodRet:    {"fmod_open", "fmod_exec", "watch_fork", "watch_exec", "watch_move", "watch_mkdir"},
+		Tracepoint: {"trace_open", "trace_exec", "trace_ring", "watch_fork", "watch_exec", "watch_move", "watch_mkdir"},
 		Args:       {"trace_args"},
 		Cgroup:     {"connect4", "connect6", "sendmsg4", "sendmsg6", "egress", "ingress"},
 		Protocols:  {"protocol_egress", "protocol_ingress", "protocol_close"},

@@ -14,6 +14,7 @@ type Subject struct {
 	kernel *Kernel
 	entry  cSubject
 	tables tables
+	host   *Host
 }
 
 // tables has one for each stream that has rules.
@@ -26,6 +27,8 @@ type SubjectOptions struct {
 	// Mounts is the inode number of a container's mount namespace. If it is set, what a container
 	// runtime does in the cgroup before it runs the user's command is not judged.
 	Mounts uint32
+	// Host is set for the root cgroup, whose Mounts only tell where its paths start.
+	Host *Host
 	// Canary sends every violation through the ring, repeats included.
 	Canary  bool
 	Binding Binding
@@ -50,8 +53,11 @@ func (k *Kernel) Arm(opts SubjectOptions) (*Subject, error) {
 	if err := put(k.maps.Maps["forgotten"], s.entry.Slot, uint64(0), "subjects"); err != nil {
 		return nil, err
 	}
+	if err := s.becomeHost(opts.Host); err != nil {
+		return nil, errors.Join(err, s.dropHoles())
+	}
 	if err := s.bind(opts.Binding, opts.Rules); err != nil {
-		return nil, err
+		return nil, errors.Join(err, s.dropHoles())
 	}
 	if err := k.storeSettings(); err != nil {
 		return nil, errors.Join(err, k.disarm(s))
@@ -152,7 +158,7 @@ func (k *Kernel) disarm(subjects ...*Subject) error {
 	}
 	var errs []error
 	for _, s := range subjects {
-		errs = append(errs, k.releaseAll(s.tables))
+		errs = append(errs, k.releaseAll(s.tables), s.dropHoles())
 		s.tables = tables{}
 	}
 	return errors.Join(errs...)

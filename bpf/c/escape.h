@@ -29,7 +29,7 @@ SEC("tp_btf/sched_process_fork")
 int watch_fork(u64 *context)
 {
 	struct task_struct *parent = (struct task_struct *)context[0], *child = (struct task_struct *)context[1];
-	const struct subject *own = current_subject();
+	const struct subject *own = inner(current_subject());
 	if (parent->cgroups->dfl_cgrp == child->cgroups->dfl_cgrp) {
 		if (!own)
 			return 0;
@@ -50,7 +50,7 @@ SEC("tp_btf/sched_process_exec")
 int watch_exec(u64 *context)
 {
 	struct task_struct *task = (struct task_struct *)context[0];
-	const struct subject *own = current_subject();
+	const struct subject *own = inner(current_subject());
 	if (!own)
 		return 0;
 	moved(task, 0, own);
@@ -68,7 +68,7 @@ int watch_move(u64 *context)
 	u64 from = member ? *member : 0;
 	const struct subject *to = subject_of(task);
 	moved(task, from, to);
-	if (!from && !current_subject())
+	if (!from && !inner(current_subject()))
 		mark_runtime(to, task);
 	return 0;
 }

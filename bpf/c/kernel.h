@@ -48,6 +48,7 @@ enum { false, true };
 #define BPF_MAP_TYPE_ARRAY 2
 #define BPF_MAP_TYPE_LRU_HASH 9
 #define BPF_MAP_TYPE_LPM_TRIE 11
+#define BPF_MAP_TYPE_CGROUP_STORAGE 19
 #define BPF_MAP_TYPE_SK_STORAGE 24
 #define BPF_MAP_TYPE_RINGBUF 27
 #define BPF_MAP_TYPE_TASK_STORAGE 29
@@ -93,9 +94,10 @@ struct fs_struct { struct path root, pwd; };
 struct linux_binprm { struct file *file; const char *filename, *interp; };
 struct io_kiocb { u8 opcode; };
 
-struct kernfs_node { u64 id; };
+struct kernfs_node { u64 id; const char *name; };
+struct cgroup_root { int hierarchy_id; };
 struct cgroup_subsys_state { struct cgroup_subsys_state *parent; struct cgroup *cgroup; };
-struct cgroup { struct cgroup_subsys_state self; struct kernfs_node *kn; };
+struct cgroup { struct cgroup_subsys_state self; struct kernfs_node *kn; struct cgroup_root *root; };
 struct css_set { struct cgroup *dfl_cgrp; };
 
 struct ns_common { unsigned int inum; };
@@ -130,7 +132,7 @@ struct pt_regs { u64 regs[31], pstate; __s32 syscallno; };
 #endif
 
 typedef struct { int owned; } socket_lock_t;
-struct sock { socket_lock_t sk_lock; u32 sk_max_ack_backlog; };
+struct sock { socket_lock_t sk_lock; u32 sk_max_ack_backlog; u8 sk_kern_sock : 1; };
 struct inet_sock { struct sock sk; };
 struct inet_connection_sock { struct inet_sock icsk_inet; };
 struct tcp_sock { struct inet_connection_sock inet_conn; u32 snd_una; u64 bytes_acked; };

@@ -27,6 +27,9 @@ enum kind { KIND_UNCLASSIFIED = 1, KIND_TLS, KIND_QUIC, KIND_SSH, KIND_DNS, KIND
 // What makes two operations differ, besides their target and verdict.
 enum apart { APART_NEVER, APART_BY_PROCESS, APART_ALWAYS };
 
+// A hole is a cgroup that is left out of the host, and is no subject itself.
+enum role { ROLE_ORDINARY, ROLE_HOST, ROLE_HOLE };
+
 enum form { FORM_EXACT, FORM_BELOW, FORM_NAMED, FORM_APPLET };
 
 enum flag {
@@ -58,6 +61,7 @@ struct settings {
 	u32 pid_namespace; // report pids as this namespace sees them; 0 for the initial one
 	u32 trace_execs;   // exec-trace is attached
 	u64 booted;        // the Unix time, in nanoseconds, at which CLOCK_BOOTTIME was 0
+	u64 host;          // the cgroup of the subject that is the host, or 0
 };
 
 // The secret keys of the path hash: two lanes for each word of a path, then of a name, then of
@@ -72,8 +76,11 @@ struct subject {
 	u32 table[STREAM_ARGS]; // by stream; 0 for no rules
 	u32 canary;             // send every operation through the ring
 	u32 mounts;             // a container's mount namespace; 0 for a subject that no runtime enters
-	u32 unused;
+	u32 role;
 };
+
+// Where a hole is, or will be.
+struct place { u64 parent; char name[NAME_BYTES]; };
 
 // Only the kernel writes a tally while its subject is armed.
 struct tally {
@@ -244,7 +251,9 @@ struct flow { u64 seen; u64 inbound; };
 MAP(settings, ARRAY, u32, struct settings, 1, 0);
 MAP(secret, ARRAY, u32, struct secret, 1, 0);
 MAP(subjects, HASH, u64, struct subject, 2048, 0);
-MAP(outside, ARRAY, u32, u64, OUTSIDE_SLOTS, 0); // cgroups known to be in no subject
+MAP(outside, ARRAY, u32, u64, OUTSIDE_SLOTS, 0); // cgroups known to be in no subject, or in the host
+MAP(holes, HASH, struct place, u64, 16, 0);      // the cgroup that is in each place now
+MAP(top, CGROUP_STORAGE, u64, u64, 0, 0);        // by the cgroup that a program is attached to: set for the host's
 MAP(tallies, ARRAY, u32, struct tally, 2048, 0);
 MAP(tables, ARRAY, u32, struct table, 2048, 0);
 MAP(path_rules, HASH, struct path_key, struct rule, 131072, BPF_F_NO_PREALLOC);
@@ -273,7 +282,7 @@ RING(dns_ring, 1 << 20);
 
 // Keeps the types that no map mentions in the object's BTF, for the Go bindings.
 const volatile struct {
-	enum stream stream; enum form form; enum flag flag; enum limit limit; enum kind kind; enum apart apart;
+	enum stream stream; enum form form; enum flag flag; enum limit limit; enum kind kind; enum apart apart; enum role role;
 	struct parent parent; struct target target;
 } exported;
 

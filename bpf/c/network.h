@@ -66,7 +66,7 @@ static __always_inline int unweighed(const struct table *table, const struct rul
 
 static __always_inline int judge_call(struct bpf_sock_addr *call, struct flow_key *flow)
 {
-	const struct subject *subject = current_subject();
+	const struct subject *subject = find_subject(NULL, false);
 	const struct table *table;
 	if (!subject || !(table = table_of(subject, STREAM_NETWORK)))
 		return PASS;

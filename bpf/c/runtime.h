@@ -4,7 +4,7 @@
 // has a mark, which nothing in a subject can give, and loses it with its first exec in the container.
 #pragma once
 
-#include "layout.h"
+#include "walk.h"
 
 static __always_inline bool has_entered(const struct subject *subject, struct task_struct *task)
 {
@@ -26,11 +26,21 @@ static __always_inline void mark_runtime(const struct subject *subject, struct t
 		*cgroup = subject->cgroup;
 }
 
+// on_top reports whether the current task's root is mounted on the root of a file system, as / is.
+__noinline int on_top(void)
+{
+	u64 root = FIELD(fs_struct, FIELD(task_struct, bpf_get_current_task(), fs), root.mnt);
+	u64 point = FIELD(mount, mount_of(root), mnt_mountpoint);
+	return point == FIELD(dentry, point, d_parent);
+}
+
 // learn_root takes the current task's root for the subject's, unless it may be the host's or a chroot.
 static __always_inline void learn_root(const struct subject *subject, struct tally *tally)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct dentry *root = task->fs->root.dentry;
+	if (subject->role == ROLE_HOST && !on_top())
+		return;
 	if (!subject->mounts || (has_entered(subject, task) && root == task->fs->root.mnt->mnt_root))
 		tally->root = (u64)root;
 }

@@ -4,6 +4,7 @@
 #include "arguments.h"
 #include "dns.h"
 #include "escape.h"
+#include "host.h"
 #include "network.h"
 #include "protocol.h"
 #include "security.h"

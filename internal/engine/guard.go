@@ -68,7 +68,7 @@ func (e *Engine) checkGuard(ctx context.Context, s *Subject) (opens, execs error
 		return nil, nil
 	}
 	if s.opts.PrivateMounts == nil {
-		cause := coverage.Cause{Reason: coverage.KernelUnsupported, Message: "the tracepoint backend sees opens and execs, but cannot refuse them in a container"}
+		cause := coverage.Cause{Reason: coverage.KernelUnsupported, Message: "the tracepoint backend sees opens and execs, but cannot refuse them in a container or on a host"}
 		return cause, cause
 	}
 	if s.guard == nil {

@@ -28,6 +28,8 @@ type SubjectOptions struct {
 	Watches watch.Set
 	// Mounts is a container's mount namespace, as in [bpf.SubjectOptions].
 	Mounts uint32
+	// Host is set by [HostOptions].
+	Host *bpf.Host
 	// Mark, if set, tells the kernel of the processes that are in the cgroup already. It is called
 	// once the subject is armed, and again until it succeeds.
 	Mark func(*bpf.Subject) error
@@ -137,7 +139,7 @@ func (e *Engine) armFirst(s *Subject) (err error) {
 		return err
 	}
 	return e.bind(s, s.rules, func(binding bpf.Binding, rules bpf.Rules) (err error) {
-		s.armed, err = e.kernel.Arm(bpf.SubjectOptions{Cgroup: s.cgroup, Mounts: s.opts.Mounts, Canary: s.isCanary, Binding: binding, Rules: rules})
+		s.armed, err = e.kernel.Arm(bpf.SubjectOptions{Cgroup: s.cgroup, Mounts: s.opts.Mounts, Host: s.opts.Host, Canary: s.isCanary, Binding: binding, Rules: rules})
 		return err
 	})
 }

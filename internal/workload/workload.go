@@ -77,6 +77,9 @@ type Snapshot struct {
 // namespace, and with no namespace for something of the node's own.
 type Subject struct{ Namespace, Pod, Container, ID string }
 
+// Host is the name in the ledger of all that runs outside pods.
+const Host = "///host"
+
 // String returns the subject's name in the ledger.
 func (s Subject) String() string { return s.Namespace + "/" + s.Pod + "/" + s.Container + "/" + s.ID }
 
