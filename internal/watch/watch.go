@@ -10,7 +10,10 @@ import (
 )
 
 // Watch shows its Watcher each operation of a behavior that is in Only and not in Known: the first
-// at once, and its repeats as counts. No other operation leaves the kernel for it.
+// at once, and its repeats as counts. What a policy refuses has not happened, and is not shown.
+//
+// Known spares work, and decides nothing: the Watcher is still shown known operations if there is no
+// room for them in the kernel, or if Only has flags.
 type Watch struct {
 	Watcher  finding.Watcher
 	Behavior coverage.Behavior
@@ -18,7 +21,8 @@ type Watch struct {
 	// policy's. Those of Known are taken as they are.
 	Only, Known Targets
 	// ByProcess keeps the operations of different processes from counting as repeats, and ByTime all.
-	ByProcess, ByTime bool
+	// ByPeer does that for ingress from different addresses, which has no process.
+	ByProcess, ByTime, ByPeer bool
 	// Domains asks for the Flow.Domain of a network operation, which takes the DNS source.
 	Domains bool
 	// Bitmap, for syscall and capability, costs one bit in the kernel and can lose nothing. Each target is
@@ -30,6 +34,8 @@ type Watch struct {
 type Targets struct {
 	// Paths is for open, exec and link. A link is matched by either of its ends, and is never Known.
 	Paths []Path
+	// Except, in Known, takes paths out of it again.
+	Except []policy.Path
 	// Peers is for network, and Names for dns.
 	Peers []policy.Network
 	Names []policy.Domain
