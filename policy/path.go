@@ -92,3 +92,11 @@ func looksLikeShell(text string) bool {
 	}
 	return strings.Contains(text, "?") || encloses("[", "]") || encloses("{", "}")
 }
+
+// IsMultiCall reports whether a file has the name of a well-known binary that is many programs in one.
+func IsMultiCall(file string) bool {
+	name := path.Base(file)
+	return slices.ContainsFunc([]string{"busybox", "toybox", "coreutils", "kmod"}, func(known string) bool {
+		return strings.HasPrefix(name, known)
+	})
+}

@@ -35,6 +35,8 @@ func AddToScheme(scheme *runtime.Scheme) error {
 		&CoverageGap{}, &CoverageGapList{},
 		&ClusterCoverage{}, &ClusterCoverageList{},
 		&NamespaceCoverage{}, &NamespaceCoverageList{},
+		&Baseline{}, &BaselineList{},
+		&BaselineShare{}, &BaselineShareList{},
 	)
 	metav1.AddToGroupVersion(scheme, GroupVersion())
 	return nil

@@ -76,3 +76,6 @@ const (
 	SymbolicLink LinkKind = "symbolic"
 	Rename       LinkKind = "rename"
 )
+
+// Unresolved is the target of an operation whose path could not be built.
+const Unresolved = "(unresolved)"

@@ -6,6 +6,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/sightline-runtime/sightline/policy"
 )
 
 // maxFolderEntries bounds the search for a binary's other names.
@@ -19,9 +21,7 @@ func (a *arming) isApplet(link, file string) bool {
 	if name == binary {
 		return false
 	}
-	if slices.ContainsFunc([]string{"busybox", "toybox", "coreutils", "kmod"}, func(known string) bool {
-		return strings.HasPrefix(binary, known)
-	}) {
+	if policy.IsMultiCall(file) {
 		return true
 	}
 

@@ -1,0 +1,158 @@
+package baseline
+
+import (
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/sightline-runtime/sightline/api/v1alpha1"
+	"github.com/sightline-runtime/sightline/coverage"
+	"github.com/sightline-runtime/sightline/internal/text"
+	"github.com/sightline-runtime/sightline/policy"
+)
+
+// Allowance is what a policy has to say so as to allow what a baseline knows, and no more.
+type Allowance struct {
+	Behaviors []v1alpha1.Behavior
+	// Notes tell where a policy cannot say the same as the baseline. They are sorted, and safe to print.
+	Notes []string
+}
+
+// Allow returns default denies of exec, open and network that allow what the baseline knows.
+func (x *Index) Allow() Allowance {
+	var a Allowance
+	if x.Learned(coverage.Exec) {
+		a.Behaviors = append(a.Behaviors, v1alpha1.Behavior{Exec: a.execs(x.set)})
+	}
+	if x.Learned(coverage.Open) {
+		a.Behaviors = append(a.Behaviors, v1alpha1.Behavior{Open: a.opens(x.set)})
+	}
+	if x.Learned(coverage.Network) {
+		a.Behaviors = append(a.Behaviors, v1alpha1.Behavior{Network: a.peers(x.set)})
+	}
+	a.Notes = sorted(a.Notes)
+	return a
+}
+
+// Policy returns an enforce policy that has the allowance.
+func (a Allowance) Policy(name string, pods, namespaces *metav1.LabelSelector) *v1alpha1.RuntimePolicy {
+	return &v1alpha1.RuntimePolicy{
+		TypeMeta:   metav1.TypeMeta{APIVersion: v1alpha1.APIVersion, Kind: v1alpha1.RuntimePolicyKind},
+		ObjectMeta: metav1.ObjectMeta{Name: name},
+		Spec:       v1alpha1.RuntimePolicySpec{Mode: v1alpha1.ModeEnforce, PodSelector: pods, NamespaceSelector: namespaces, Behaviors: a.Behaviors},
+	}
+}
+
+func (a *Allowance) note(behavior coverage.Behavior, entry, format string, args ...any) {
+	a.Notes = append(a.Notes, fmt.Sprintf("%s %s ", behavior, text.Safe(entry))+fmt.Sprintf(format, args...))
+}
+
+func rules(allow, deny []string) *v1alpha1.Rules {
+	r := &v1alpha1.Rules{Deny: &v1alpha1.Rule{Values: append([]string{"*"}, deny...)}}
+	if len(allow) > 0 {
+		r.Allow = &v1alpha1.Rule{Values: sorted(allow)}
+	}
+	return r
+}
+
+func (a *Allowance) execs(s *set) *v1alpha1.Rules {
+	var values []policy.Path
+	for at := range s.execs.all() {
+		values = append(values, a.value(coverage.Exec, at)...)
+		if policy.IsMultiCall(at.text) {
+			a.note(coverage.Exec, at.text, "is allowed by every name; to allow some of them, list their links instead")
+		}
+	}
+	return rules(written(values), nil)
+}
+
+func (a *Allowance) opens(s *set) *v1alpha1.Rules {
+	var values []policy.Path
+	used := map[string]bool{}
+	for at := range s.opens.all() {
+		values, used[base(at.text)] = append(values, a.value(coverage.Open, at)...), true
+	}
+	var deny []string
+	if slices.ContainsFunc(values, func(value policy.Path) bool { return value.Form == policy.Below }) {
+		for _, value := range namedSensitive() {
+			if used[value.Text] {
+				a.note(coverage.Open, value.String(), "is allowed in every allowed folder, since a file of that name was opened")
+			} else {
+				deny = append(deny, value.String())
+			}
+		}
+	}
+	return rules(written(values), deny)
+}
+
+// value returns the narrowest one that covers a place, or none if each would cover something sensitive.
+func (a *Allowance) value(behavior coverage.Behavior, at place) []policy.Path {
+	if !isNameable(at.text) {
+		a.note(behavior, at.text, "is left out, and will be refused: a policy cannot name it")
+		return nil
+	}
+	if !at.pattern && !strings.Contains(at.text, "*") {
+		return []policy.Path{{Text: at.text}}
+	}
+
+	folder, name := fixedFolder(at.text), base(at.text)
+	byFolder, byName := policy.Path{Form: policy.Below, Text: folder}, policy.Path{Form: policy.Named, Text: name}
+	folderSafe := !exposes(folder + allBelow)
+	nameSafe := firstWildcard(name) < 0 && !mayBeSensitive(name)
+	var value policy.Path
+	switch {
+	// A folder in which programs come and go is one that anybody can write to.
+	case nameSafe && (behavior == coverage.Exec || !folderSafe):
+		value = byName
+	case folderSafe:
+		value = byFolder
+	default:
+		a.note(behavior, at.text, "is left out, and will be refused: %s would cover sensitive files", text.Safe(byFolder.String()))
+		return nil
+	}
+	if value.String() != at.text {
+		a.note(behavior, at.text, "is widened to %s", text.Safe(value.String()))
+	}
+	return []policy.Path{value}
+}
+
+// written leaves out the values that lie in the folder of another.
+func written(values []policy.Path) (texts []string) {
+	folders := map[string]bool{}
+	for _, value := range values {
+		folders[value.Text] = folders[value.Text] || value.Form == policy.Below
+	}
+	for _, value := range values {
+		covered := value.Form == policy.Exact && folders[value.Text]
+		for folder := parent(value.Text); folder != "" && !covered; folder = parent(folder) {
+			covered = folders[folder]
+		}
+		if !covered {
+			texts = append(texts, value.String())
+		}
+	}
+	return texts
+}
+
+// peers prefers a name to the addresses that it had, which will change.
+func (a *Allowance) peers(s *set) *v1alpha1.Rules {
+	var values []string
+	for p := range maps.Keys(s.peers) {
+		value := policy.Network{Port: p.address.Port()}
+		// No top-level domain starts with a digit, and a policy would take such a name for an address.
+		if isHostName(p.name) && p.name[strings.LastIndexByte(p.name, '.')+1] > '9' {
+			value.Domain.Name = p.name
+		} else {
+			value.Prefix = netip.PrefixFrom(p.address.Addr(), p.address.Addr().BitLen())
+		}
+		if value.Port == 0 {
+			a.note(coverage.Network, value.String(), "is allowed on every port, since it was reached by a protocol that has none")
+		}
+		values = append(values, value.String())
+	}
+	return rules(values, nil)
+}
