@@ -99,6 +99,10 @@ func (e Event) part() fields {
 		if e.Argv == nil {
 			exec["argv"] = expr.Unknown("not all the arguments are known")
 		}
+		// A container has an image, so a rule about that must not pass over it in silence.
+		if e.Origin == "unknown" && (e.Pod == nil || e.Pod.ContainerID != "") {
+			exec["origin"] = expr.Unknown("the container's root is no overlay, so its image cannot be told from later files")
+		}
 		return exec
 	case coverage.Network:
 		return fields{"destIP": e.Peer.Addr().Unmap().String(), "destPort": int64(e.Peer.Port()), "domain": e.Domain}
@@ -109,7 +113,7 @@ func (e Event) part() fields {
 	case coverage.Ingress:
 		protocol, digits, _ := strings.Cut(e.Path, "/")
 		port, _ := strconv.ParseInt(digits, 10, 64) // zero for a protocol that has no ports
-		return fields{"protocol": protocol, "port": port}
+		return fields{"protocol": protocol, "port": port, "peerIP": e.Peer.Addr().Unmap().String()}
 	case coverage.Link:
 		return fields{"kind": e.LinkKind, "source": e.LinkSource, "path": e.Path}
 	default:

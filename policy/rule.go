@@ -66,6 +66,11 @@ func (r *Rule) ReadsProcess() bool {
 // ReadsTime reports whether it may tell any two operations apart.
 func (r *Rule) ReadsTime() bool { return r.expressions.Reads("time") }
 
+// ReadsPeer reports whether it may read who started a flow to the subject.
+func (r *Rule) ReadsPeer() bool {
+	return r.Event == coverage.Ingress && r.expressions.Reads("ingress.peerIP")
+}
+
 // ReadsArguments reports whether it may read those of an exec.
 func (r *Rule) ReadsArguments() bool { return r.expressions.Reads("exec.argv") }
 

@@ -63,8 +63,7 @@ type param struct {
 
 func lookups() []lookup {
 	text := func(field string) param { return param{cel.StringType, field, readText} }
-	name := func(field string) param { return param{cel.StringType, field, readName} }
-	program, file, domain := text("exec.filename"), text("open.path"), name("net.domain")
+	program, file, domain := text("exec.filename"), text("open.path"), text("net.domain")
 	argv, flags := param{cel.ListType(cel.StringType), "exec.argv", readList}, param{cel.ListType(cel.StringType), "open.flags", readFlags}
 	addr, port := param{cel.StringType, "net.destIP", readAddr}, param{cel.IntType, "net.destPort", readPort}
 	invoked := param{cel.StringType, "exec.invoked", readInvoked}
@@ -81,7 +80,7 @@ func lookups() []lookup {
 		{"reached", coverage.Network, []param{addr, port}, func(b Baseline, a *arguments) bool { return b.ReachedPort(a.addr, a.port) }},
 		{"reachedName", coverage.Network, []param{domain}, func(b Baseline, a *arguments) bool { return b.ReachedName(a.text) }},
 		{"reachedName", coverage.Network, []param{domain, port}, func(b Baseline, a *arguments) bool { return b.ReachedNamePort(a.text, a.port) }},
-		{"asked", coverage.DNS, []param{name("dns.qname")}, func(b Baseline, a *arguments) bool { return b.Asked(a.text) }},
+		{"asked", coverage.DNS, []param{text("dns.qname")}, func(b Baseline, a *arguments) bool { return b.Asked(a.text) }},
 		{"accepted", coverage.Ingress, served, func(b Baseline, a *arguments) bool { return b.Accepted(a.text, a.port) }},
 	}
 }
@@ -130,12 +129,6 @@ func readInvoked(v ref.Val, into *arguments) error {
 	var one arguments
 	err := readText(v, &one)
 	into.invoked = one.text
-	return err
-}
-
-func readName(v ref.Val, into *arguments) error {
-	err := readText(v, into)
-	into.text = strings.ToLower(strings.TrimSuffix(into.text, "."))
 	return err
 }
 

@@ -56,7 +56,7 @@ func ruleEvent(kind string) *schema.DeclType {
 		"open":       object("Open", fields{"path": text, "flags": texts}),
 		"exec":       object("Exec", fields{"filename": text, "argv": texts, "invoked": text, "argvKnown": schema.BoolType, "origin": text}),
 		"net":        netType(),
-		"ingress":    object("Ingress", fields{"protocol": text, "port": number}),
+		"ingress":    object("Ingress", fields{"protocol": text, "port": number, "peerIP": text}),
 		"dns":        object("DNS", fields{"qname": text}),
 		"syscall":    object("Syscall", fields{"name": text, "command": number}),
 		"capability": object("Capability", fields{"name": text}),

@@ -1,0 +1,77 @@
+package detect
+
+import (
+	"time"
+	"unicode/utf8"
+
+	"github.com/sightline-runtime/sightline/coverage"
+	"github.com/sightline-runtime/sightline/internal/baseline"
+	"github.com/sightline-runtime/sightline/internal/finding"
+	"github.com/sightline-runtime/sightline/policy"
+)
+
+// maxMessage is the most bytes of a message that a finding has.
+const maxMessage = 1024
+
+// watcher is one rule at work on one subject.
+type watcher struct {
+	rule    *Rule
+	subject string
+	pod     func() *policy.Pod
+	known   policy.Baseline // nil unless it is Completed
+	ledger  *coverage.Ledger
+}
+
+// See implements [finding.Watcher].
+func (w *watcher) See(v finding.Violation) (finding.Verdict, bool) {
+	r, pod := w.rule, &policy.Pod{}
+	if w.pod != nil {
+		pod = w.pod()
+	}
+	event := v.Event(pod)
+	holds, err := r.Holds(event, w.known)
+	if err != nil {
+		r.unjudged.CompareAndSwap(nil, new(err))
+		key := coverage.Key{Subject: w.subject, Behavior: coverage.Rule, Kind: coverage.Observation}
+		w.ledger.Record(key, coverage.Cause{Reason: coverage.RuleError, Message: "rule " + r.Name + ": " + err.Error()}, v.Time, time.Time{})
+	}
+	if !holds {
+		return finding.Verdict{}, false
+	}
+
+	// The condition judges the real arguments, but a message leaves the node.
+	if event.Argv != nil && r.ReadsArguments() {
+		event.Argv = finding.Redact(event.Argv)
+	}
+	message, err := r.Says(event, w.known)
+	if err != nil {
+		r.unsaid.CompareAndSwap(nil, new(err))
+	}
+	return finding.Verdict{
+		Policy: r.Name, Generation: r.Generation, Action: finding.Reported,
+		Detection: &finding.Detection{Severity: r.Severity, MITRE: r.MITRE, Message: shorten(message), Cooldown: r.Cooldown},
+	}, true
+}
+
+// shorten cuts between characters, and leaves alone the bytes that are not UTF-8.
+func shorten(message string) string {
+	if len(message) <= maxMessage {
+		return message
+	}
+	const ellipsis = "…"
+	end := maxMessage - len(ellipsis)
+	for range utf8.UTFMax - 1 {
+		if !utf8.RuneStart(message[end]) {
+			end--
+		}
+	}
+	return message[:end] + ellipsis
+}
+
+// lookups is an index as expressions ask it.
+type lookups struct{ *baseline.Index }
+
+func (l lookups) OpenedWith(path string, names []string) bool {
+	flags, err := finding.ParseOpenFlags(names)
+	return err == nil && l.Index.OpenedWith(path, flags)
+}
