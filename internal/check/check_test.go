@@ -59,7 +59,7 @@ func TestRewritingTwiceChangesNothing(t *testing.T) {
 
 func TestOtherKindsAloneAreValid(t *testing.T) {
 	valid, stdout, stderr := run(t, "", "apiVersion: v1\nkind: Pod\n", "-")
-	if !valid || stdout != "" || stderr != "note: <stdin>:1: skipped: kind Pod is not a RuntimePolicy\n" {
+	if !valid || stdout != "" || stderr != "note: <stdin>:1: skipped: kind Pod is not a RuntimePolicy or a DetectionRule\n" {
 		t.Errorf("got %t, %q, %q", valid, stdout, stderr)
 	}
 }
@@ -81,17 +81,28 @@ func TestFailedWriteIsAnError(t *testing.T) {
 	}
 }
 
+// An example that begins at its spec is a part of a policy.
 func TestManualExamplesAreValid(t *testing.T) {
-	manual, err := os.ReadFile("../../docs/policy.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	rest := string(manual)
-	for _, want := range []string{"(enforce: open, exec, network)", "(monitor: open)"} {
-		_, rest, _ = strings.Cut(rest, "```yaml\n")
-		example, _, _ := strings.Cut(rest, "```")
-		if valid, stdout, stderr := run(t, "", example, "-"); !valid || stderr != "" || !strings.Contains(stdout, want) {
-			t.Errorf("got %t, %q, %q", valid, stdout, stderr)
+	for _, page := range []string{"policy", "expressions", "rules"} {
+		manual, err := os.ReadFile("../../docs/" + page + ".md")
+		if err != nil {
+			t.Fatal(err)
+		}
+		checked := 0
+		for _, rest := range strings.Split(string(manual), "```yaml\n")[1:] {
+			example, _, _ := strings.Cut(rest, "```")
+			if strings.HasPrefix(example, "spec:") {
+				example = "apiVersion: sightline.dev/v1alpha1\nkind: RuntimePolicy\nmetadata: {name: part}\n" + example
+			} else if !strings.HasPrefix(example, "apiVersion:") {
+				continue
+			}
+			if valid, stdout, stderr := run(t, "", example, "-"); !valid || !strings.Contains(stdout, " is valid") {
+				t.Errorf("%s: got %t, %q, %q", page, valid, stdout, stderr)
+			}
+			checked++
+		}
+		if checked == 0 {
+			t.Errorf("%s has no example", page)
 		}
 	}
 }

@@ -92,7 +92,7 @@ func (f *file) loadDocument(n *yaml.Node, field string, implied typeMeta) {
 		f.failAt(kindLine, kindField, `is missing; a policy has "kind: %s"`, v1alpha1.RuntimePolicyKind)
 	case meant != "":
 		f.failAt(kindLine, kindField, "%s is not a kind; did you mean %q?", quote(d.kind), meant)
-	case strings.EqualFold(group, v1alpha1.Group) && d.kind != "Baseline":
+	case strings.EqualFold(group, v1alpha1.Group) && d.kind != v1alpha1.BaselineKind:
 		f.failAt(kindLine, kindField, "%s is not a kind of %s; write %q or %q", quote(d.kind), v1alpha1.Group, v1alpha1.RuntimePolicyKind, v1alpha1.DetectionRuleKind)
 	default:
 		f.note(Position{f.name, d.line}, field, "skipped: kind %s is not a %s or a %s", brief(d.kind), v1alpha1.RuntimePolicyKind, v1alpha1.DetectionRuleKind)

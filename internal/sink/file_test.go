@@ -50,9 +50,11 @@ func TestCSV(t *testing.T) {
 	must(t, err)
 	equal(t, "rows", len(rows), 1+len(samples()))
 	equal(t, "header", strings.Join(rows[0], ","), "id,fingerprint,kind,first,last,count,policy,policyGeneration,behavior,target,action,message,coverage,"+
-		"cluster,node,hostname,namespace,pod,podUID,ownerKind,ownerName,container,containerID,image,peer,domain,protocol,alpn,pid,uid,comm,path,args,parents")
+		"cluster,node,hostname,namespace,pod,podUID,ownerKind,ownerName,container,containerID,image,peer,domain,protocol,alpn,pid,uid,comm,path,args,parents,"+
+		"severity,mitre,clusterUID,hostGeneration")
 	equal(t, "first row", strings.Join(rows[1], ","), "id0,print0,violation,2026-01-01T10:00:00.25Z,2026-01-01T10:00:01.25Z,3,payments,4,open,/etc/shadow,Denied,,Covered,"+
-		`prod,n1,n1,shop,api-0,0b5e,StatefulSet,api,app,e446,example.com/api:1,,,,,589,1000,cat,/bin/cat,'-cat "a b" --token=REDACTED,sh[573]`)
+		`prod,n1,n1,shop,api-0,0b5e,StatefulSet,api,app,e446,example.com/api:1,,,,,589,1000,cat,/bin/cat,'-cat "a b" --token=REDACTED,sh[573],,,c1d,`)
+	equal(t, "the end of the host's row", rows[8][34:], []string{"Critical", "TA0003 T1547.006", "c1d", "9f2c"})
 	equal(t, "a target of any bytes", rows[2][9], `"/a\n<13>1 forged\x1b[2J\xff\",;=1"`)
 	equal(t, "a target that is a formula", rows[6][9], "'=cmd|' /c calc'!a1")
 	for _, row := range rows {

@@ -78,12 +78,17 @@ func samples() []*finding.Record {
 		{Behavior: coverage.Protocol, Target: "tls/h2", Action: finding.WouldDeny, Peer: "192.0.2.1:443", Protocol: "tls", ALPN: "h2"},
 		{Behavior: coverage.DNS, Target: "=cmd|' /c calc'!a1", Action: finding.Reported},
 		{Kind: finding.KindSuppression, Action: finding.Reported, Message: "the limit suppressed 3", Process: new(finding.Process).Actor()},
+		{
+			Kind: finding.KindDetection, Policy: "host-module", Behavior: coverage.Syscall, Target: "init_module", Action: finding.Reported,
+			Severity: "Critical", MITRE: []string{"TA0003", "T1547.006"}, Message: text.Exact("\xff\n loaded a module"),
+			Workload: finding.Workload{HostGeneration: "9f2c"}, Process: new(finding.Process).Actor(),
+		},
 	}
 	for i, r := range records {
 		r.ID, r.Fingerprint, r.Count = fmt.Sprint("id", i), fmt.Sprint("print", i), 3
 		r.First = time.Date(2026, 1, 1, 10, 0, 0, 250_000_000, time.UTC)
 		r.Time, r.Last = r.First.Add(time.Second), r.First.Add(time.Second)
-		if r.Origin = (finding.Origin{Cluster: "prod", Node: "n1", Hostname: "n1"}); r.Kind != "" {
+		if r.Origin = (finding.Origin{Cluster: "prod", ClusterUID: "c1d", Node: "n1", Hostname: "n1"}); r.Kind != "" {
 			continue
 		}
 		r.Kind, r.Policy, r.Generation, r.Coverage = finding.KindViolation, "payments", 4, coverage.Covered

@@ -132,6 +132,10 @@ func TestAlertmanager(t *testing.T) {
 	})
 	equal(t, "summary", got["id0"].Annotations["summary"], "Denied open /etc/shadow (policy payments) in shop/api-0 on n1")
 	equal(t, "the notice", got["id6"].Annotations["summary"], "the limit suppressed 3")
+	host := got["id7"]
+	equal(t, "the host's detection", []string{host.Labels["severity"], host.Annotations["summary"], host.Annotations["hostGeneration"], host.Annotations["clusterUID"]},
+		[]string{"critical", `Critical: "\xff\n loaded a module" (rule host-module) on n1`, "9f2c", "c1d"})
+	equal(t, "the generation of a pod in the same batch", got["id0"].Annotations["hostGeneration"], "")
 	printable(t, "a summary", got["id1"].Annotations["summary"])
 
 	response, err := http.Get("http://" + address + "/api/v2/alerts")

@@ -69,14 +69,12 @@ func checkLogs(t *testing.T, got *logs.ResourceLogs) {
 		equal(t, "body", r.GetBody().GetStringValue(), samples()[i].Summary())
 		equal(t, "time", r.GetTimeUnixNano(), uint64(samples()[i].Time.UnixNano()))
 	}
-	attributes := map[string]string{}
-	for _, a := range records[0].GetAttributes() {
-		if attributes[a.GetKey()] = a.GetValue().GetStringValue(); a.GetValue().GetIntValue() != 0 {
-			attributes[a.GetKey()] = fmt.Sprint("#", a.GetValue().GetIntValue())
-		}
-	}
-	equal(t, "attributes", attributes, map[string]string{
-		"log.record.uid": "id0", "k8s.cluster.name": "prod", "k8s.node.name": "n1", "host.name": "n1", "k8s.namespace.name": "shop",
+	host := attributesOf(records[7])
+	equal(t, "the host's detection",
+		[]string{records[7].GetSeverityText(), host["sightline.finding.severity"], host["sightline.finding.mitre"], host["sightline.host.generation"], host["k8s.cluster.uid"]},
+		[]string{"ERROR", "Critical", "TA0003 T1547.006", "9f2c", "c1d"})
+	equal(t, "attributes", attributesOf(records[0]), map[string]string{
+		"log.record.uid": "id0", "k8s.cluster.name": "prod", "k8s.cluster.uid": "c1d", "k8s.node.name": "n1", "host.name": "n1", "k8s.namespace.name": "shop",
 		"k8s.pod.name": "api-0", "k8s.pod.uid": "0b5e", "k8s.container.name": "app", "container.id": "e446", "container.image.name": "example.com/api:1",
 		"process.pid": "#589", "process.user.id": "#1000", "process.title": "cat", "process.executable.path": "/bin/cat",
 		"process.command_line": `-cat "a b" --token=REDACTED`, "sightline.finding.parents": "sh[573]",
@@ -86,6 +84,16 @@ func checkLogs(t *testing.T, got *logs.ResourceLogs) {
 		"sightline.finding.target": "/etc/shadow", "sightline.finding.action": "Denied", "sightline.finding.coverage": "Covered",
 		"sightline.finding.owner_kind": "StatefulSet", "sightline.finding.owner_name": "api",
 	})
+}
+
+func attributesOf(r *logs.LogRecord) map[string]string {
+	attributes := map[string]string{}
+	for _, a := range r.GetAttributes() {
+		if attributes[a.GetKey()] = a.GetValue().GetStringValue(); a.GetValue().GetIntValue() != 0 {
+			attributes[a.GetKey()] = fmt.Sprint("#", a.GetValue().GetIntValue())
+		}
+	}
+	return attributes
 }
 
 // These answers are told apart by the text of the exporter's errors, which an upgrade could change.

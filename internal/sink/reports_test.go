@@ -60,7 +60,10 @@ func TestReports(t *testing.T) {
 	equal(t, "summary", first.Summary, openreports.ReportSummary{Fail: 3, Warn: 3})
 	equal(t, "owner", first.OwnerReferences[0].Kind+"/"+first.OwnerReferences[0].Name, "Node/n1")
 	equal(t, "result", first.Results[5], newResult(samples()[0]))
-	equal(t, "the finding without a namespace", get("default").Results[0].Description, "the limit suppressed 3")
+	home := get("default").Results
+	equal(t, "the finding without a namespace", home[1].Description, "the limit suppressed 3")
+	equal(t, "the host's detection", []string{string(home[0].Severity), home[0].Subjects[0].Kind, home[0].Properties["hostGeneration"], home[0].Properties["clusterUID"]},
+		[]string{"critical", "Node", "9f2c", "c1d"})
 
 	must(t, d.Send(t.Context(), samples()))
 	equal(t, "the Report after a second delivery", get("shop").ResourceVersion, first.ResourceVersion)
@@ -75,7 +78,7 @@ func TestReports(t *testing.T) {
 		batch = append(batch, noisy)
 	}
 	must(t, d.Send(t.Context(), batch))
-	equal(t, "results at home, with those of namespaces that are closed", len(get("default").Results), 4)
+	equal(t, "results at home, with those of namespaces that are closed", len(get("default").Results), 5)
 	equal(t, "results in another tool's Report", len(get("taken").Results), 0)
 	crowded := get("shop").Results
 	equal(t, "results after a flood", len(crowded), maxResults)

@@ -48,6 +48,7 @@ func TestRsyslog(t *testing.T) {
 		equal(t, spec, decodeLines(t, texts.String()), want)
 		equal(t, spec, headers[0], "1 local0.warning 2026-01-01T10:00:01.250000Z n1 sightline violation")
 		equal(t, spec, headers[6], "1 local0.notice 2026-01-01T10:00:01.250000Z n1 sightline suppression")
+		equal(t, spec, headers[7], "1 local0.crit 2026-01-01T10:00:01.250000Z n1 sightline detection")
 	}
 
 	must(t, server.Stop())

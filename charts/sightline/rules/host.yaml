@@ -62,6 +62,26 @@ spec:
 apiVersion: sightline.dev/v1alpha1
 kind: DetectionRule
 metadata:
+  name: host-unexpected-egress
+spec:
+  description: A destination is reached that the baseline does not have. Private networks are left out, since the kubelet probes each new pod.
+  scope: Host
+  event: network
+  baseline: Required
+  condition: >-
+    !baseline.reached(event.net.destIP, event.net.destPort) &&
+    !baseline.reachedName(event.net.domain, event.net.destPort) &&
+    !['10.0.0.0/8', '100.64.0.0/10', '172.16.0.0/12', '192.168.0.0/16', 'fc00::/7'].exists(private, cidr(private).containsIP(event.net.destIP))
+  message: >-
+    'the unexpected destination ' + (event.net.domain == '' ? event.net.destIP : event.net.domain) +
+    ' was reached at port ' + string(event.net.destPort)
+  severity: Medium
+  mitre: [TA0011, T1071]
+  cooldown: 10m
+---
+apiVersion: sightline.dev/v1alpha1
+kind: DetectionRule
+metadata:
   name: host-unexpected-ingress
 spec:
   description: A peer starts a flow to a port that the baseline does not have.

@@ -30,6 +30,16 @@ kind: RuntimePolicy
 metadata: {name: fine}
 ---
 apiVersion: sightline.dev/v1alpha1
+kind: DetectionRule
+metadata: {name: tracing}
+spec:
+  event: syscall
+  targets: [ptrace, trace]
+  condition: "!baseline.usedSyscall(event.syscall.name)"
+  message: a process was traced
+  severty: High
+---
+apiVersion: sightline.dev/v1alpha1
 kind: RuntimePolicy
 metadata: {name: unquoted}
 spec:

@@ -60,3 +60,14 @@ spec:
   - network:
       deny: {values: ["*"]}
       allow: {expression: "[{'db': '192.0.2.7'}['cache']]"}
+---
+apiVersion: sightline.dev/v1alpha1
+kind: DetectionRule
+metadata: {name: new-shell}
+spec:
+  event: exec
+  targets: ["**/sh"]
+  baseline: Optional
+  condition: "!baseline.ran(event.exec.filename)"
+  mitre: [T1059.004]
+  cooldown: 90s
