@@ -87,9 +87,7 @@ type agent struct {
 // Run works until the context ends, and leaves what it enforces in force. It fails only for what
 // keeps it from reporting at all: all else is a gap.
 func Run(ctx context.Context, opts Options) error {
-	lockCtx, cancel := context.WithTimeout(ctx, lockTimeout)
-	defer cancel()
-	locked, err := journal.Open(lockCtx, opts.State)
+	locked, err := opts.Lock(ctx)
 	if err != nil {
 		return err
 	}
@@ -99,7 +97,7 @@ func Run(ctx context.Context, opts Options) error {
 	if err := a.startTelemetry(ctx); err != nil {
 		return err
 	}
-	defer a.flushTelemetry(ctx)
+	defer FlushTelemetry(ctx, a.telemetry, a.Log)
 	if err := a.assembleBus(ctx); err != nil {
 		return err
 	}
@@ -144,9 +142,9 @@ func (a *agent) assemble() (err error) {
 	a.engine = engine.New(engine.Options{
 		Ledger: a.ledger, FileBackends: a.FileBackends, Pins: pins, Observer: a.telemetry.Attempted,
 		Deliver:      a.screen.Before(finding.Counted(a.telemetry, a.publish), func(subject string) *policy.Pod { return a.tracker.Pod(subject) }),
-		CanaryCgroup: func() (cgroup.Group, error) { return canaryCgroup(cgroups) },
+		CanaryCgroup: func() (cgroup.Group, error) { return CanaryCgroup(cgroups) },
 	})
-	a.engine.SwitchOff(a.switchedOff())
+	a.engine.SwitchOff(a.SwitchedOff())
 	a.tracker = tracker.New(tracker.Options{
 		Ledger: a.ledger, Engine: a.engine, Journal: a.journal, Pins: pins, Cgroups: cgroups,
 		Home: a.Home, Sandboxes: a.SandboxedRuntimes, Warnings: warnings, Log: a.Log, Node: a.Node, Telemetry: a.telemetry,
@@ -159,9 +157,9 @@ func (a *agent) assemble() (err error) {
 	return err
 }
 
-// canaryCgroup is below the agent's own, since a process cannot be moved out of a cgroup namespace.
+// CanaryCgroup is below the agent's own, since a process cannot be moved out of a cgroup namespace.
 // One that an earlier agent left there may be in that one's pinned rules, so it is not used again.
-func canaryCgroup(cgroups container.Hierarchy) (cgroup.Group, error) {
+func CanaryCgroup(cgroups container.Hierarchy) (cgroup.Group, error) {
 	own, err := cgroups.Own()
 	if err != nil {
 		return "", err
@@ -195,7 +193,7 @@ func (a *agent) run(ctx context.Context) error {
 	running.Go(func() { a.deliverFindings(last) })
 	running.Go(func() { a.nameCluster(ctx) })
 	running.Go(func() { a.uplink.Run(ctx) })
-	running.Go(func() { a.watchSwitch(ctx) })
+	running.Go(func() { a.WatchSwitch(ctx, a.engine, a.Log) })
 	running.Go(func() { a.listenToRuntime(ctx) })
 
 	err := a.tracker.Run(ctx)

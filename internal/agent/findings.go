@@ -3,6 +3,7 @@ package agent
 import (
 	"cmp"
 	"context"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"time"
@@ -19,14 +20,15 @@ import (
 // drainTimeout is how long a stopping agent goes on delivering. The next one sends what is spooled.
 const drainTimeout = time.Second
 
-func (f Folders) spoolDir() string { return filepath.Join(f.State, "spool") }
+// SpoolDir is where sinks keep what they have yet to deliver.
+func (f Folders) SpoolDir() string { return filepath.Join(f.State, "spool") }
 
 // removeSpools deletes the findings that no agent will send any more.
-func (f Folders) removeSpools() error { return os.RemoveAll(f.spoolDir()) }
+func (f Folders) removeSpools() error { return os.RemoveAll(f.SpoolDir()) }
 
 func (a *agent) assembleBus(ctx context.Context) error {
 	config := a.Sinks
-	config.SpoolDir = cmp.Or(config.SpoolDir, a.spoolDir())
+	config.SpoolDir = cmp.Or(config.SpoolDir, a.SpoolDir())
 	sinks, err := config.Build(ctx, sink.Setting{
 		Stdout: a.Stdout, Version: a.Version, Resource: a.telemetry.Resource(), API: a.Config, Namespace: a.Home,
 	})
@@ -35,21 +37,25 @@ func (a *agent) assembleBus(ctx context.Context) error {
 	}
 	a.cluster.Store(&config.Cluster)
 	a.bus = bus.New(bus.Options{
-		Sinks: sinks, Ledger: a.ledger, Drain: drainTimeout,
+		Sinks: sinks, Ledger: a.ledger, Drain: drainTimeout, Changed: LogSinks(a.Log),
 		Workload: func(subject string) finding.Workload { return a.tracker.Workload(subject) },
 		// A pod's own host name says nothing of the machine.
 		Origin: func() finding.Origin {
 			return finding.Origin{Cluster: *a.cluster.Load(), Node: a.Node, Hostname: a.Node}
 		},
-		Changed: func(name string, err error) {
-			if err != nil {
-				a.Log.Warn("a sink is failing", "sink", name, "error", err)
-			} else {
-				a.Log.Info("a sink has recovered", "sink", name)
-			}
-		},
 	})
 	return nil
+}
+
+// LogSinks returns a function for [bus.Options.Changed].
+func LogSinks(log *slog.Logger) func(string, error) {
+	return func(name string, err error) {
+		if err != nil {
+			log.Warn("a sink is failing", "sink", name, "error", err)
+		} else {
+			log.Info("a sink has recovered", "sink", name)
+		}
+	}
 }
 
 // publish never refuses: what a sink has no room for is in that sink's account.

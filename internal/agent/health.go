@@ -12,6 +12,14 @@ import (
 // stuckAfter is how long the agent may go without finishing a round before a restart is worth a try.
 const stuckAfter = 90 * time.Second
 
+// Live returns an error if the last round was finished too long ago.
+func Live(progress time.Time) error {
+	if idle := time.Since(progress); idle >= stuckAfter {
+		return fmt.Errorf("no round has been finished for %v", idle.Round(time.Second))
+	}
+	return nil
+}
+
 // serve answers whether the agent works, not whether it sees: a blind one must stay up to say so.
 func (a *agent) serve(ctx context.Context) (stop func() error, _ error) {
 	began := time.Now()
@@ -20,10 +28,7 @@ func (a *agent) serve(ctx context.Context) (stop func() error, _ error) {
 		if snapshot := a.tracker.Snapshot(); snapshot != nil && snapshot.Progress.After(began) {
 			progress = snapshot.Progress
 		}
-		if idle := time.Since(progress); idle >= stuckAfter {
-			return fmt.Errorf("no round has been finished for %v", idle.Round(time.Second))
-		}
-		return nil
+		return Live(progress)
 	}
 	ready := func() error {
 		if snapshot := a.tracker.Snapshot(); snapshot == nil || !snapshot.Complete {

@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"time"
 
 	"github.com/sightline-runtime/sightline/bpf"
 	"github.com/sightline-runtime/sightline/coverage"
+	"github.com/sightline-runtime/sightline/internal/engine"
 	"github.com/sightline-runtime/sightline/internal/journal"
 )
 
@@ -19,23 +21,24 @@ const switchInterval = time.Second
 // SwitchFile is the file that switches the agent off by being there.
 func (f Folders) SwitchFile() string { return filepath.Join(f.State, "off") }
 
-func (f Folders) switchedOff() *coverage.Cause {
+// SwitchedOff returns the cause of every gap while the agent is off, and otherwise nil.
+func (f Folders) SwitchedOff() *coverage.Cause {
 	if _, err := os.Lstat(f.SwitchFile()); err == nil {
 		return &coverage.Cause{Reason: coverage.SwitchedOff, Message: f.SwitchFile() + " exists on the node"}
 	}
 	return nil
 }
 
-// watchSwitch needs nothing but the node's disk.
-func (a *agent) watchSwitch(ctx context.Context) {
+// WatchSwitch has an engine follow the switch until the context ends. It needs nothing but the node's disk.
+func (f Folders) WatchSwitch(ctx context.Context, e *engine.Engine, log *slog.Logger) {
 	ticks := time.NewTicker(switchInterval)
 	defer ticks.Stop()
 	for off := false; ; {
-		if cause := a.switchedOff(); off != (cause != nil) {
+		if cause := f.SwitchedOff(); off != (cause != nil) {
 			off = !off
-			a.Log.Warn("the off switch has moved", "off", off, "file", a.SwitchFile())
-			a.engine.SwitchOff(cause)
-			_ = a.engine.Round(ctx) // so that the sources notice now; it fails only if the agent is stopping
+			log.Warn("the off switch has moved", "off", off, "file", f.SwitchFile())
+			e.SwitchOff(cause)
+			_ = e.Round(ctx) // so that the sources notice now; it fails only if the agent is stopping
 		}
 		select {
 		case <-ticks.C:
@@ -71,11 +74,16 @@ func (f Folders) SwitchOn() error {
 	return nil
 }
 
-// Uninstall waits until no agent runs on the node, and removes the pins, the journal and the spools.
-func (f Folders) Uninstall(ctx context.Context) error {
+// Lock opens the journal, once the agent that has it has ended.
+func (f Folders) Lock(ctx context.Context) (*journal.Journal, error) {
 	ctx, cancel := context.WithTimeout(ctx, lockTimeout)
 	defer cancel()
-	locked, err := journal.Open(ctx, f.State)
+	return journal.Open(ctx, f.State)
+}
+
+// Uninstall waits until no agent runs on the node, and removes the pins, the journal and the spools.
+func (f Folders) Uninstall(ctx context.Context) error {
+	locked, err := f.Lock(ctx)
 	if err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"log/slog"
 	"time"
 
 	"k8s.io/client-go/rest"
@@ -54,10 +55,11 @@ func (a *agent) reported(began time.Time, err error) {
 	a.telemetry.Reported("NodeCoverage/"+a.Node, began, err)
 }
 
-func (a *agent) flushTelemetry(ctx context.Context) {
+// FlushTelemetry sends what is left, even if the context has ended.
+func FlushTelemetry(ctx context.Context, provider *telemetry.Provider, log *slog.Logger) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), flushTimeout)
 	defer cancel()
-	if err := a.telemetry.Shutdown(ctx); err != nil {
-		a.Log.Warn("the last telemetry was not sent", "error", err)
+	if err := provider.Shutdown(ctx); err != nil {
+		log.Warn("the last telemetry was not sent", "error", err)
 	}
 }

@@ -38,3 +38,15 @@ func HostOptions(cgroups container.Hierarchy) SubjectOptions {
 	}
 	return opts
 }
+
+// HostLimits adds to [Limits] those that only a host has. docs/hosts.md explains each.
+func HostLimits(behavior coverage.Behavior, backend string) []string {
+	limits := Limits(behavior, backend)
+	if backend == "" {
+		return limits
+	}
+	if behavior == coverage.Network || behavior == coverage.Protocol {
+		limits = append(limits, "kernel-packet")
+	}
+	return append(limits, "pod-cgroup")
+}

@@ -23,6 +23,8 @@ type State struct {
 	OutOfTouch time.Time `json:"outOfTouch,omitzero"`
 	Policies   []Policy  `json:"policies,omitempty"`
 	Pods       []Pod     `json:"pods,omitempty"`
+	// Standalone is set by an agent with no cluster, which has no Policies or Pods.
+	Standalone *Standalone `json:"standalone,omitempty"`
 	// Gaps holds those that the controller has not recorded.
 	Gaps []Gap `json:"gaps,omitempty"`
 }
@@ -97,4 +99,16 @@ func (g Gap) Gap() coverage.Gap {
 		Key:   coverage.Key{Subject: g.Subject, Behavior: g.Behavior, Kind: g.Kind},
 		Cause: coverage.Cause{Reason: g.Reason, Message: g.Message}, Start: g.Start, End: g.End,
 	}
+}
+
+// DownCause is that of the gap between two runs, in observation or in enforcement.
+func DownCause(rebooted, enforcing bool) coverage.Cause {
+	cause := coverage.Cause{Reason: coverage.AgentDown, Message: "the agent was not running"}
+	switch {
+	case rebooted:
+		cause.Message += ", and the node was restarted"
+	case enforcing:
+		cause.Message += ", and its pinned rules cannot be shown to have held"
+	}
+	return cause
 }

@@ -29,10 +29,22 @@ func Load(paths []string, stdin io.Reader) Bundle {
 			l.loadPath(path)
 		}
 	}
+	return l.finish()
+}
+
+// LoadFolder is [Load] for one folder, which may hold nothing. A problem's file is the folder itself,
+// or the folder's path with a slash and a name.
+func LoadFolder(folder string) Bundle {
+	l := loader{names: map[string]claim{}, mayBeEmpty: true}
+	l.loadFolder(folder)
+	return l.finish()
+}
+
+func (l *loader) finish() Bundle {
 	// One file may be all comments, but input with no document at all is more
 	// likely the output of a command that failed.
 	for _, name := range l.blank {
-		if l.documents == 0 {
+		if l.documents == 0 && !l.mayBeEmpty {
 			l.failFile(name, "holds no document; expected a RuntimePolicy")
 		} else {
 			l.note(Position{File: name}, "", "skipped: holds no document")
@@ -44,12 +56,13 @@ func Load(paths []string, stdin io.Reader) Bundle {
 
 // loader gathers the result of one call to [Load].
 type loader struct {
-	bundle    Bundle
-	files     []fs.FileInfo    // regular files already read
-	names     map[string]claim // who first had each name
-	layouts   []layout         // for each of bundle.Policies
-	documents int              // of any kind
-	blank     []string         // files without a document
+	bundle     Bundle
+	files      []fs.FileInfo    // regular files already read
+	names      map[string]claim // who first had each name
+	layouts    []layout         // for each of bundle.Policies
+	documents  int              // of any kind
+	blank      []string         // files without a document
+	mayBeEmpty bool
 }
 
 func (l *loader) fail(at Position, field, format string, args ...any) {
@@ -113,7 +126,7 @@ func (l *loader) loadFolder(folder string) {
 			l.loadFile(path, info)
 		}
 	}
-	if !found {
+	if !found && !l.mayBeEmpty {
 		l.failFile(folder, "holds no *.yaml, *.yml or *.json file")
 	}
 }

@@ -115,7 +115,7 @@ func Open(ctx context.Context, opts Options) (*Sandbox, error) {
 	}
 	s.Engine.Want(opts.Watches.Behaviors())
 	s.subject = s.Engine.Add(s.opts)
-	s.noteUnusable(rules.Policies)
+	engine.NoteUnusable(s.ledger, Subject, rules.Policies)
 	s.unfollow = s.follow(ctx, opts)
 
 	runCtx, cancel := context.WithCancel(ctx)

@@ -99,7 +99,7 @@ func (t *Tracker) resume(ctx context.Context) error {
 		t.account(r.pod, r.instance, now)
 	}
 	if !t.earlier.alive.IsZero() {
-		t.backlog.Add(coverage.Gap{Key: nodeKey(agent), Cause: t.downCause(false), Start: t.earlier.alive, End: now})
+		t.backlog.Add(coverage.Gap{Key: nodeKey(agent), Cause: journal.DownCause(t.earlier.rebooted, false), Start: t.earlier.alive, End: now})
 	}
 	t.earlier.legacies = nil
 	return nil
@@ -123,23 +123,12 @@ func (t *Tracker) account(p *pod, c *instance, now time.Time) {
 	for _, key := range engine.Keys(name, setOf(p.chosen)) {
 		enforcing := key.Kind == coverage.Enforcement
 		if !enforcing || !slices.Contains(c.Enforced, key.Behavior) || !legacy.Refused[engine.StreamOf(key.Behavior)] || legacy.Escaped {
-			t.backlog.Add(coverage.Gap{Key: key, Cause: t.downCause(enforcing), Start: start, End: latest(start, end)})
+			t.backlog.Add(coverage.Gap{Key: key, Cause: journal.DownCause(t.earlier.rebooted, enforcing), Start: start, End: latest(start, end)})
 		}
 		if c.Escaped || legacy.Escaped {
 			t.opts.Ledger.Raise(key, engine.Escape(), now)
 		}
 	}
-}
-
-func (t *Tracker) downCause(enforcing bool) coverage.Cause {
-	cause := coverage.Cause{Reason: coverage.AgentDown, Message: "the agent was not running"}
-	switch {
-	case t.earlier.rebooted:
-		cause.Message += ", and the node was restarted"
-	case enforcing:
-		cause.Message += ", and its pinned rules cannot be shown to have held"
-	}
-	return cause
 }
 
 // takeOver removes an earlier run's pins as they are replaced. Until the API server has been heard

@@ -7,6 +7,7 @@ import (
 
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
 	"github.com/sightline-runtime/sightline/coverage"
+	"github.com/sightline-runtime/sightline/internal/backlog"
 	"github.com/sightline-runtime/sightline/internal/finding"
 	"github.com/sightline-runtime/sightline/telemetry"
 )
@@ -30,22 +31,9 @@ func (t *Tracker) project(read time.Time, pods []*pod, report *v1alpha1.NodeRepo
 		return slices.ContainsFunc(t.policies, func(e entry) bool { return e.Name == name })
 	}, expected)
 
-	if !t.opts.Telemetry.Tracing() {
-		return
+	if t.opts.Telemetry.Tracing() {
+		t.opts.Telemetry.Gaps(t.opts.Node, read, backlog.Spans(report.Gaps))
 	}
-	gaps := make([]telemetry.Gap, len(report.Gaps))
-	for i, g := range report.Gaps {
-		gaps[i] = telemetry.Gap{
-			Cause: coverage.Cause{Reason: g.Reason, Message: g.Message}, Start: g.Start.Time, Unobserved: g.Unobserved, Unenforced: g.Unenforced,
-		}
-		if g.End != nil {
-			gaps[i].End = g.End.Time
-		}
-		for _, ref := range g.Containers {
-			gaps[i].Workloads = append(gaps[i].Workloads, telemetry.Workload(ref))
-		}
-	}
-	t.opts.Telemetry.Gaps(t.opts.Node, read, gaps)
 }
 
 // timeCoverage records how long a container has run uncovered, once that is over. It reports whether
