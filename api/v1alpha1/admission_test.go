@@ -61,6 +61,9 @@ func TestAdmission(t *testing.T) {
 	t.Run("structural mistakes are refused by both", j.structural)
 	t.Run("other mistakes are left to the compiler", j.leftToCompiler)
 	t.Run("random specs get one verdict", j.random)
+	t.Run("rules", func(t *testing.T) {
+		ruleAdmission(t, dynamic.NewForConfigOrDie(&config).Resource(v1alpha1.GroupVersion().WithResource("detectionrules")))
+	})
 	t.Run("a stored report can be decoded", func(t *testing.T) {
 		reportTimes(t, dynamic.NewForConfigOrDie(&config).Resource(v1alpha1.GroupVersion().WithResource("nodecoverages")))
 	})

@@ -10,8 +10,12 @@ import (
 	"github.com/sightline-runtime/sightline/policy"
 )
 
-// maxMessage is the most bytes of a message that a finding has.
-const maxMessage = 1024
+const (
+	// maxMessage is the most bytes of a message that a finding has.
+	maxMessage = 1024
+	// repeatDelay is how late the repeats that the kernel counts are dated.
+	repeatDelay = time.Second
+)
 
 // watcher is one rule at work on one subject.
 type watcher struct {
@@ -33,7 +37,8 @@ func (w *watcher) See(v finding.Violation) (finding.Verdict, bool) {
 	if err != nil {
 		r.unjudged.CompareAndSwap(nil, new(err))
 		key := coverage.Key{Subject: w.subject, Behavior: coverage.Rule, Kind: coverage.Observation}
-		w.ledger.Record(key, coverage.Cause{Reason: coverage.RuleError, Message: "rule " + r.Name + ": " + err.Error()}, v.Time, time.Time{})
+		cause := coverage.Cause{Reason: coverage.RuleError, Message: "rule " + r.Name + ": " + err.Error()}
+		w.ledger.Record(key, cause, v.Time.Add(-repeatDelay), time.Time{})
 	}
 	if !holds {
 		return finding.Verdict{}, false
