@@ -13,8 +13,8 @@ import (
 	"github.com/sightline-runtime/sightline/internal/text"
 )
 
-// check returns the first thing that is wrong with a baseline. One with no checksum was edited on purpose.
-func check(b *v1alpha1.Baseline) error {
+// Check returns the first thing that is wrong with a baseline. One with no checksum was edited on purpose.
+func Check(b *v1alpha1.Baseline) error {
 	status := b.Status
 	switch {
 	case status.Format > v1alpha1.BaselineFormat:

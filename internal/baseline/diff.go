@@ -2,7 +2,6 @@ package baseline
 
 import (
 	"cmp"
-	"maps"
 	"net"
 	"slices"
 	"strconv"
@@ -78,7 +77,7 @@ func entries(c v1alpha1.BaselineContent) map[Change]bool {
 		add(coverage.Network, entry)
 	}
 	for behavior, words := range s.words {
-		for w := range maps.Keys(words) {
+		for w := range words {
 			add(behavior, text.Shown(w))
 		}
 	}

@@ -75,7 +75,7 @@ func Unmarshal(data []byte) (*v1alpha1.Baseline, error) {
 		}
 		return nil, errors.New(text.Safe(strings.TrimPrefix(err.Error(), "json: ")))
 	}
-	if err := check(&b); err != nil {
+	if err := Check(&b); err != nil {
 		return nil, err
 	}
 	return &b, nil

@@ -2,12 +2,9 @@ package baseline
 
 import (
 	"fmt"
-	"maps"
 	"net/netip"
 	"slices"
 	"strings"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
 	"github.com/sightline-runtime/sightline/coverage"
@@ -22,29 +19,30 @@ type Allowance struct {
 	Notes []string
 }
 
-// Allow returns default denies of exec, open and network that allow what the baseline knows.
-func (x *Index) Allow() Allowance {
+// Allow returns default denies of exec, open and network that allow what any of some baselines knows.
+func Allow(baselines ...*v1alpha1.Baseline) Allowance {
+	s, notLearned := newSet(), map[coverage.Behavior]bool{}
+	for _, b := range baselines {
+		s.add(b.Status.Content)
+		for _, behavior := range b.Status.NotLearned {
+			notLearned[behavior] = true
+		}
+	}
 	var a Allowance
-	if x.Learned(coverage.Exec) {
-		a.Behaviors = append(a.Behaviors, v1alpha1.Behavior{Exec: a.execs(x.set)})
-	}
-	if x.Learned(coverage.Open) {
-		a.Behaviors = append(a.Behaviors, v1alpha1.Behavior{Open: a.opens(x.set)})
-	}
-	if x.Learned(coverage.Network) {
-		a.Behaviors = append(a.Behaviors, v1alpha1.Behavior{Network: a.peers(x.set)})
+	for _, behavior := range []coverage.Behavior{coverage.Exec, coverage.Open, coverage.Network} {
+		switch {
+		case notLearned[behavior]:
+			a.Notes = append(a.Notes, string(behavior)+" is not restricted, since it could not be learned")
+		case behavior == coverage.Exec:
+			a.Behaviors = append(a.Behaviors, v1alpha1.Behavior{Exec: a.execs(s)})
+		case behavior == coverage.Open:
+			a.Behaviors = append(a.Behaviors, v1alpha1.Behavior{Open: a.opens(s)})
+		default:
+			a.Behaviors = append(a.Behaviors, v1alpha1.Behavior{Network: a.peers(s)})
+		}
 	}
 	a.Notes = sorted(a.Notes)
 	return a
-}
-
-// Policy returns an enforce policy that has the allowance.
-func (a Allowance) Policy(name string, pods, namespaces *metav1.LabelSelector) *v1alpha1.RuntimePolicy {
-	return &v1alpha1.RuntimePolicy{
-		TypeMeta:   metav1.TypeMeta{APIVersion: v1alpha1.APIVersion, Kind: v1alpha1.RuntimePolicyKind},
-		ObjectMeta: metav1.ObjectMeta{Name: name},
-		Spec:       v1alpha1.RuntimePolicySpec{Mode: v1alpha1.ModeEnforce, PodSelector: pods, NamespaceSelector: namespaces, Behaviors: a.Behaviors},
-	}
 }
 
 func (a *Allowance) note(behavior coverage.Behavior, entry, format string, args ...any) {
@@ -141,7 +139,7 @@ func written(values []policy.Path) (texts []string) {
 // peers prefers a name to the addresses that it had, which will change.
 func (a *Allowance) peers(s *set) *v1alpha1.Rules {
 	var values []string
-	for p := range maps.Keys(s.peers) {
+	for p := range s.peers {
 		value := policy.Network{Port: p.address.Port()}
 		// No top-level domain starts with a digit, and a policy would take such a name for an address.
 		if isHostName(p.name) && p.name[strings.LastIndexByte(p.name, '.')+1] > '9' {

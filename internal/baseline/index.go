@@ -25,7 +25,7 @@ type Index struct {
 
 // NewIndex fails for a baseline that is not valid, or not Completed.
 func NewIndex(b *v1alpha1.Baseline) (*Index, error) {
-	if err := check(b); err != nil {
+	if err := Check(b); err != nil {
 		return nil, err
 	}
 	if b.Status.Phase != v1alpha1.PhaseCompleted {

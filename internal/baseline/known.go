@@ -1,6 +1,7 @@
 package baseline
 
 import (
+	"cmp"
 	"maps"
 	"net/netip"
 	"slices"
@@ -99,11 +100,14 @@ func (x *Index) knownExecs() (known []watch.Path) {
 func Departures(x *Index) watch.Set {
 	departures := watch.Set{Standing: map[coverage.Behavior]coverage.Cause{coverage.Baseline: x.cause}}
 	for _, behavior := range []coverage.Behavior{coverage.Exec, coverage.Open, coverage.Syscall, coverage.Network} {
-		if x.Learned(behavior) {
-			departures.Watches = append(departures.Watches, watch.Watch{
-				Watcher: departure{x}, Behavior: behavior, Known: x.Known(behavior), Domains: behavior == coverage.Network,
-			})
+		if !x.Learned(behavior) {
+			departures.Standing[coverage.Baseline] = cmp.Or(departures.Standing[coverage.Baseline],
+				coverage.Cause{Reason: coverage.BaselinePartial, Message: string(behavior) + " is not watched, since it could not be learned"})
+			continue
 		}
+		departures.Watches = append(departures.Watches, watch.Watch{
+			Watcher: departure{x}, Behavior: behavior, Known: x.Known(behavior), Domains: behavior == coverage.Network,
+		})
 	}
 	return departures
 }
