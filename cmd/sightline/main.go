@@ -32,15 +32,20 @@ func main() {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
-	run := newRunCommand()
-	root.AddCommand(run, newAgentCommand(), newCheckCommand(), newDoctorCommand(), newVersionCommand())
+	run, learn := newRunCommand(), newLearnCommand()
+	root.AddCommand(run, learn, newGenerateCommand(), newDiffCommand(), newAgentCommand(), newCheckCommand(), newDoctorCommand(), newVersionCommand())
 
 	cmd, err := root.ExecuteC()
 	var status exitError
 	if err != nil && !errors.As(err, &status) {
 		fmt.Fprintln(os.Stderr, "sightline:", text.Lines(err.Error()))
-		if status = 1; cmd == run {
+		switch {
+		case cmd == run || cmd == learn:
 			status = usageStatus // so that it cannot be taken for the command's own
+		case cmd.Name() == "diff":
+			status = diffFailed
+		default:
+			status = 1
 		}
 	}
 	os.Exit(int(status))

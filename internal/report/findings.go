@@ -26,6 +26,10 @@ type Finding struct {
 	Process *finding.Process
 	// Domain is the first name that the subject is known to have reached the target by.
 	Domain string
+	// Flags holds those of all the opens.
+	Flags finding.OpenFlags
+	// Detection is that of the first operation, if Policy names a detection rule.
+	Detection *finding.Detection
 }
 
 type key struct {
@@ -72,13 +76,17 @@ func (f *Findings) Add(v finding.Violation) bool {
 		if i, known := f.index[k]; known {
 			f.all[i].Count += v.Count
 			f.all[i].Domain = cmp.Or(f.all[i].Domain, v.Flow.Domain)
+			f.all[i].Flags |= v.Flags
 			if v.Time.After(f.all[i].Last) {
 				f.all[i].Last = v.Time
 			}
 			continue
 		}
+		if verdict.Detection != nil {
+			f.text += len(verdict.Detection.Message)
+		}
 		f.index[k] = len(f.all)
-		f.all = append(f.all, Finding{k, v.Count, v.Time, v.Time, v.Process, v.Flow.Domain})
+		f.all = append(f.all, Finding{k, v.Count, v.Time, v.Time, v.Process, v.Flow.Domain, v.Flags, verdict.Detection})
 		f.announce(f.all[len(f.all)-1])
 	}
 	return true

@@ -39,7 +39,8 @@ func NewLive(w io.Writer) *Live {
 		defer close(l.done)
 		for f := range l.queue {
 			time.Sleep(min(time.Until(f.First.Add(liveDelay)), liveDelay))
-			fmt.Fprintf(w, "sightline: %s %-7s %s  (policy %s%s)\n", action(paint, f.Action), f.Behavior, text.Safe(f.Target)+named(f.Domain), f.Policy, who(f.Process))
+			fmt.Fprintf(w, "sightline: %s %-7s %s  (%s%s)%s\n",
+				action(paint, f.Action), f.Behavior, text.Safe(f.Target)+named(f.Domain)+f.manner(), f.source(), who(f.Process), f.message())
 		}
 	}()
 	return l
@@ -67,6 +68,28 @@ func action(paint text.Painter, a finding.Action) string {
 		colour = text.Red
 	}
 	return paint.Paint(colour, fmt.Sprintf("%-9s", a))
+}
+
+// manner gives the flags of an open where they may be why it is reported.
+func (f Finding) manner() string {
+	if f.Action != finding.Reported || f.Flags&^finding.Read == 0 {
+		return ""
+	}
+	return " [" + strings.Join(f.Flags.Names(), ", ") + "]"
+}
+
+func (f Finding) source() string {
+	if f.Detection == nil {
+		return "policy " + f.Policy
+	}
+	return fmt.Sprintf("rule %s, %s", f.Policy, f.Detection.Severity)
+}
+
+func (f Finding) message() string {
+	if f.Detection == nil || f.Detection.Message == "" {
+		return ""
+	}
+	return ": " + text.Safe(f.Detection.Message)
 }
 
 func named(domain string) string {

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sightline-runtime/sightline/api/v1alpha1"
 	"github.com/sightline-runtime/sightline/coverage"
 	"github.com/sightline-runtime/sightline/internal/engine"
 	"github.com/sightline-runtime/sightline/internal/finding"
@@ -34,10 +35,15 @@ type Entry struct {
 	Behavior coverage.Behavior `json:"behavior"`
 	Target   string            `json:"target"`
 	Domain   string            `json:"domain,omitempty"`
+	Flags    []string          `json:"flags,omitempty"`
 	Action   finding.Action    `json:"action"`
 	Count    uint64            `json:"count"`
 	First    time.Time         `json:"first"`
 	Last     time.Time         `json:"last"`
+	// These three are a detection rule's.
+	Severity v1alpha1.Severity `json:"severity,omitempty"`
+	MITRE    []string          `json:"mitre,omitempty"`
+	Message  string            `json:"message,omitempty"`
 	// Process made the first operation.
 	Process finding.Actor `json:"process"`
 }
@@ -50,7 +56,7 @@ type Coverage struct {
 	Gaps      []Gap          `json:"gaps"`
 }
 
-// Behavior is one that the policies have rules for.
+// Behavior is one that the policies, the rules or the baseline need.
 type Behavior struct {
 	Behavior coverage.Behavior `json:"behavior"`
 	State    coverage.State    `json:"state"`
@@ -85,10 +91,14 @@ func New(ledger *coverage.Ledger, findings []Finding) Report {
 		if _, ok := processes[f.Process]; !ok {
 			processes[f.Process] = f.Process.Actor()
 		}
-		r.Findings = append(r.Findings, Entry{
+		entry := Entry{
 			Policy: f.Policy, Behavior: f.Behavior, Target: text.Exact(f.Target), Domain: text.Exact(f.Domain), Action: f.Action, Count: f.Count,
-			First: f.First.UTC(), Last: f.Last.UTC(), Process: processes[f.Process],
-		})
+			First: f.First.UTC(), Last: f.Last.UTC(), Process: processes[f.Process], Flags: f.Flags.Names(),
+		}
+		if d := f.Detection; d != nil {
+			entry.Severity, entry.MITRE, entry.Message = d.Severity, d.MITRE, text.Exact(d.Message)
+		}
+		r.Findings = append(r.Findings, entry)
 	}
 
 	backends := map[coverage.Source]string{}
@@ -112,7 +122,10 @@ func New(ledger *coverage.Ledger, findings []Finding) Report {
 func newCoverage(ledger *coverage.Ledger, backends map[coverage.Source]string) Coverage {
 	c := Coverage{State: coverage.Covered, Behaviors: []Behavior{}, Gaps: []Gap{}}
 	statuses := ledger.Status()
-	for _, behavior := range []coverage.Behavior{coverage.Open, coverage.Exec, coverage.Network, coverage.Protocol, coverage.DNS} {
+	for _, behavior := range []coverage.Behavior{
+		coverage.Open, coverage.Exec, coverage.Network, coverage.Protocol, coverage.DNS,
+		coverage.Syscall, coverage.Capability, coverage.Ingress, coverage.Link, coverage.Baseline, coverage.Rule,
+	} {
 		var states []coverage.State
 		for _, status := range statuses {
 			if status.Key.Behavior == behavior {

@@ -17,10 +17,16 @@ const maxRows = 10
 
 // WriteSummary writes the findings with their counts, and the coverage with a remedy for each gap.
 func (r Report) WriteSummary(w io.Writer) {
+	var out strings.Builder
+	r.writeFindings(&out, text.PainterFor(w))
+	fmt.Fprint(w, out.String())
+	r.WriteCoverage(w)
+}
+
+// WriteCoverage writes the second part of the summary.
+func (r Report) WriteCoverage(w io.Writer) {
 	paint := text.PainterFor(w)
 	var out strings.Builder
-	r.writeFindings(&out, paint)
-
 	state := func(s coverage.State, width int) string {
 		return paint.Paint(text.ColourOf(s), fmt.Sprintf("%-*s", width, s))
 	}

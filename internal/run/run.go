@@ -1,4 +1,4 @@
-// Package run is `sightline run`: one command under policy, with no cluster.
+// Package run is `sightline run` and `sightline learn`: one command under policy, with no cluster.
 package run
 
 import (
@@ -25,19 +25,25 @@ import (
 	"github.com/sightline-runtime/sightline/internal/sandbox"
 	"github.com/sightline-runtime/sightline/internal/screen"
 	"github.com/sightline-runtime/sightline/internal/text"
+	"github.com/sightline-runtime/sightline/internal/watch"
 )
 
 // The exit statuses that are not the command's.
 const (
 	// StatusGap is for a command that succeeded with a gap, under RequireCoverage.
 	StatusGap = 123
-	// StatusFailed is for a command that was not started, and for a report that could not be written.
+	// StatusFailed is for a command that was not started, and for a report or a baseline that could not be written.
 	StatusFailed = 125
 )
 
 // Options are the command line's.
 type Options struct {
-	Policies        []string
+	Policies []string
+	// Baseline is the file of one to report departures from.
+	Baseline string
+	// Learn is the file to write the command's baseline to. Merge keeps what is in it.
+	Learn           string
+	Merge           bool
 	Report          string
 	Sinks           string
 	MetricsAddr     string
@@ -56,6 +62,9 @@ type run struct {
 	ledger    *coverage.Ledger
 	screen    *screen.Screen
 	telemetry *instruments
+	watches   watch.Set
+	// lesson is nil unless the command is being learned.
+	lesson *lesson
 }
 
 // Run runs the command and returns the status to exit with. It prints its own errors.
@@ -81,6 +90,12 @@ func (r run) run(ctx context.Context) (int, error) {
 	bundle, ok := r.loadPolicies()
 	if !ok {
 		return StatusFailed, nil
+	}
+	if r.lesson, err = r.newLesson(); err != nil {
+		return StatusFailed, err
+	}
+	if r.watches, err = r.planWatches(bundle); err != nil {
+		return StatusFailed, err
 	}
 	drain, err := r.startSinks(ctx)
 	if err != nil {
@@ -114,6 +129,10 @@ func (r run) run(ctx context.Context) (int, error) {
 	if status == 0 && r.RequireCoverage && result.Coverage.State != coverage.Covered {
 		status = StatusGap
 	}
+	learned, learnErr := r.lesson.finish(r.ledger, err)
+	if learnErr != nil {
+		status, err = cmp.Or(status, StatusFailed), errors.Join(err, learnErr)
+	}
 	result.ExitCode = status
 	var writeErr error
 	if reportFile != nil {
@@ -127,7 +146,13 @@ func (r run) run(ctx context.Context) (int, error) {
 		r.say("%s findings came too fast to be shown", strconv.Itoa(skipped))
 	}
 	r.tellScreened(followed)
-	if ran || len(result.Coverage.Gaps) > 0 {
+	r.tellFailedRules(bundle)
+	switch {
+	case !ran && len(result.Coverage.Gaps) == 0:
+	case r.lesson != nil:
+		result.WriteCoverage(r.Stderr)
+		r.tellLearned(learned)
+	default:
 		result.WriteSummary(r.Stderr)
 	}
 	return status, err
@@ -146,8 +171,8 @@ func (r run) loadPolicies() (policyfile.Bundle, bool) {
 	for _, problem := range slices.Concat(bundle.Notes, bundle.Errors) {
 		r.say("%s", problem.String())
 	}
-	if len(bundle.Errors) == 0 && len(r.Policies) > 0 && len(bundle.Policies) == 0 {
-		r.say("no RuntimePolicy in %s", text.Words(r.Policies))
+	if len(bundle.Errors) == 0 && len(r.Policies) > 0 && len(bundle.Policies)+len(bundle.Rules) == 0 {
+		r.say("no RuntimePolicy or DetectionRule in %s", text.Words(r.Policies))
 		return bundle, false
 	}
 	return bundle, len(bundle.Errors) == 0
@@ -180,7 +205,7 @@ func (r run) supervise(ctx context.Context, followed []*feed.Policy, findings *r
 	defer drain() // while a signal still cannot end this process
 
 	box, err := sandbox.Open(ctx, sandbox.Options{
-		Ledger: r.ledger, Followed: followed, Screen: r.screen, Argv: r.Argv, FileBackends: r.FileBackends,
+		Ledger: r.ledger, Followed: followed, Screen: r.screen, Watches: r.watches, Argv: r.Argv, FileBackends: r.FileBackends,
 		Deliver: r.withSinks(findings.Add), Telemetry: r.telemetry.Provider,
 	})
 	if err != nil {
@@ -250,8 +275,11 @@ func (r run) execute(ctx context.Context, box *sandbox.Sandbox, signals *launch.
 	var forwarding sync.WaitGroup
 	forwarding.Go(func() { signals.Forward(forwardCtx, box.Command) })
 
+	starting := time.Now()
 	if err := box.Start(ctx); err != nil {
 		r.say("cannot run %s", text.Safe(r.Argv[0])+": "+text.Safe(err.Error()))
+	} else if r.lesson != nil {
+		r.lesson.start = starting
 	}
 	stopFollowing := r.telemetry.followGaps(ctx)
 	status, err := box.Command.Wait()
