@@ -76,7 +76,8 @@ func readNode(decoder *json.Decoder) (n node, _ error) {
 			if err != nil {
 				return n, err
 			}
-			child.key, n.children = key.text, append(n.children, child)
+			child.key = key.text
+			n.children = append(n.children, child)
 		}
 		_, err = decoder.Token()
 	default:

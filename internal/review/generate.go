@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -59,6 +60,9 @@ func Generate(w io.Writer, opts GenerateOptions, baselines ...*v1alpha1.Baseline
 	if selector == "" {
 		selector = optInLabel + "=" + baseline.Name(baselines[0].Spec)
 		fmt.Fprintln(&out, "# In a cluster it holds only for the pods that are given the label of its podSelector.")
+	}
+	if strings.TrimSpace(selector) == "" {
+		return errors.New("a blank --selector selects every pod; name some labels")
 	}
 	var err error
 	if object.Spec.PodSelector, err = metav1.ParseToLabelSelector(selector); err != nil {
