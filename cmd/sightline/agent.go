@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -43,6 +44,10 @@ What it enforces stays in force when it ends: see "agent off" and "agent uninsta
 			case opts.Home == "":
 				return errors.New("the agent needs the namespace that Sightline is installed in: give --namespace, or set POD_NAMESPACE")
 			}
+			opts.HostLearningPeriod = cmp.Or(opts.HostLearningPeriod, opts.LearningPeriod)
+			if shortest := min(opts.LearningPeriod, opts.HostLearningPeriod); shortest < time.Second {
+				return fmt.Errorf("a learning period must be at least 1s, not %v", shortest)
+			}
 			opts.SandboxedRuntimes = slices.DeleteFunc(opts.SandboxedRuntimes, func(word string) bool { return word == "" })
 			if opts.Sinks = sink.Default(); sinks != "" {
 				if opts.Sinks, err = sink.Load(sinks); err != nil {
@@ -62,7 +67,7 @@ What it enforces stays in force when it ends: see "agent off" and "agent uninsta
 		},
 	}
 	cmd.PersistentFlags().StringVar(&opts.Pins, "pin-dir", "/sys/fs/bpf/sightline", "pin links and maps in `DIR`, on a BPF file system")
-	cmd.PersistentFlags().StringVar(&opts.State, "state-dir", "/var/lib/sightline", "keep the journal, the spools and the off switch in `DIR`")
+	cmd.PersistentFlags().StringVar(&opts.State, "state-dir", "/var/lib/sightline", "keep the journal, the spools, the baselines and the off switch in `DIR`")
 	flags := cmd.Flags()
 	flags.StringVar(&opts.Node, "node", os.Getenv("NODE_NAME"), "the `NAME` of this node; from NODE_NAME by default")
 	flags.StringVar(&opts.Home, "namespace", os.Getenv("POD_NAMESPACE"), "the `NAME` of the namespace that Sightline is installed in; from POD_NAMESPACE by default")
@@ -77,6 +82,10 @@ What it enforces stays in force when it ends: see "agent off" and "agent uninsta
 		"`WORDS` that, in the name of a RuntimeClass or its handler, mean a kernel of its own")
 	flags.StringVar(&opts.ClusterDomain, "cluster-domain", "cluster.local", "the `DOMAIN` that ends the names of Services")
 	flags.DurationVar(&opts.Feeds.Spread, "fetch-spread", 5*time.Second, "spread the nodes' first fetches over `DURATION`, and fetch no more often")
+	flags.BoolVar(&opts.Host, "host", false, "also monitor the node itself: all that runs outside pods")
+	flags.StringVar(&opts.MachineID, "machine-id", "/etc/machine-id", "the `FILE` that holds the host's machine-id")
+	flags.DurationVar(&opts.LearningPeriod, "learning-period", time.Hour, "learn a baseline for `DURATION`")
+	flags.DurationVar(&opts.HostLearningPeriod, "host-learning-period", 0, "learn the host's for `DURATION` instead")
 	addLinkLocalFlag(cmd, &opts.Feeds.AllowLinkLocal)
 	flags.TextVar(&level, "log-level", slog.LevelInfo, "log from `LEVEL` up: debug, info, warn or error")
 	addBackendFlag(cmd, &opts.FileBackends)
@@ -135,7 +144,7 @@ func newUninstallCommand(folders *agent.Folders) *cobra.Command {
 	var wait bool
 	cmd := &cobra.Command{
 		Use:   "uninstall",
-		Short: "Remove the pins, the journal and the spools from this node, once its agent has ended",
+		Short: "Remove the pins, the journal, the spools and the baselines from this node, once its agent has ended",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx, stop := untilSignalled(cmd)

@@ -26,7 +26,9 @@ import (
 	"github.com/sightline-runtime/sightline/internal/feed"
 	"github.com/sightline-runtime/sightline/internal/finding"
 	"github.com/sightline-runtime/sightline/internal/host"
+	"github.com/sightline-runtime/sightline/internal/identity"
 	"github.com/sightline-runtime/sightline/internal/journal"
+	"github.com/sightline-runtime/sightline/internal/learning"
 	"github.com/sightline-runtime/sightline/internal/nri"
 	"github.com/sightline-runtime/sightline/internal/screen"
 	"github.com/sightline-runtime/sightline/internal/serve"
@@ -61,10 +63,15 @@ type Options struct {
 	SandboxedRuntimes []string
 	Feeds             feed.Options
 	ClusterDomain     string
-	Version           string
-	Sinks             sink.Config
-	Stdout            io.Writer
-	Log               *slog.Logger
+	// Host has the host monitored too. MachineID is the file that holds its machine-id.
+	Host      bool
+	MachineID string
+	// LearningPeriod is how long a container's baseline is learned, and HostLearningPeriod the host's.
+	LearningPeriod, HostLearningPeriod time.Duration
+	Version                            string
+	Sinks                              sink.Config
+	Stdout                             io.Writer
+	Log                                *slog.Logger
 }
 
 type agent struct {
@@ -76,10 +83,12 @@ type agent struct {
 	engine  *engine.Engine
 	tracker *tracker.Tracker
 	uplink  *uplink.Uplink
+	school  *learning.School
+	gate    identity.Gate
 
-	// cluster is the name on findings. It is empty until it is known.
-	cluster   atomic.Pointer[string]
-	telemetry *telemetry.Provider
+	// clusterUID is nil until it is known.
+	clusterUID atomic.Pointer[string]
+	telemetry  *telemetry.Provider
 	// assembled is set once telemetry may ask the parts above.
 	assembled atomic.Bool
 }
@@ -139,16 +148,24 @@ func (a *agent) assemble() (err error) {
 		warnings = append(warnings, "an earlier agent's pins could not be tidied: "+err.Error())
 	}
 	cgroups := container.Hierarchy(a.CgroupRoot)
+	a.gate.Next = finding.Counted(a.telemetry, a.publish)
 	a.engine = engine.New(engine.Options{
 		Ledger: a.ledger, FileBackends: a.FileBackends, Pins: pins, Observer: a.telemetry.Attempted,
-		Deliver:      a.screen.Before(finding.Counted(a.telemetry, a.publish), func(subject string) *policy.Pod { return a.tracker.Pod(subject) }),
+		Deliver:      a.screen.Before(a.gate.Deliver, func(subject string) *policy.Pod { return a.tracker.Pod(subject) }),
 		CanaryCgroup: func() (cgroup.Group, error) { return CanaryCgroup(cgroups) },
 	})
 	a.engine.SwitchOff(a.SwitchedOff())
+	var hostOptions func() engine.SubjectOptions
+	if a.Host {
+		hostOptions = func() engine.SubjectOptions { return engine.HostOptions(cgroups) }
+	}
+	a.school = learning.Open(learning.Options{
+		Dir: a.baselineDir(), Node: a.Node, Period: a.LearningPeriod, HostPeriod: a.HostLearningPeriod, Log: a.Log,
+	})
 	a.tracker = tracker.New(tracker.Options{
 		Ledger: a.ledger, Engine: a.engine, Journal: a.journal, Pins: pins, Cgroups: cgroups,
 		Home: a.Home, Sandboxes: a.SandboxedRuntimes, Warnings: warnings, Log: a.Log, Node: a.Node, Telemetry: a.telemetry,
-		Feeds: a.Feeds, Screen: &a.screen,
+		Feeds: a.Feeds, Screen: &a.screen, School: a.school, Host: hostOptions,
 	})
 	a.uplink, err = uplink.New(uplink.Options{
 		Config: a.Config, Name: a.Node, Home: a.Home, Node: a.tracker, Log: a.Log, Reported: a.reported,
@@ -173,7 +190,7 @@ func CanaryCgroup(cgroups container.Hierarchy) (cgroup.Group, error) {
 	return group, nil
 }
 
-// run stops the tracker before the engine and the journal, so that its last word is of a working
+// run stops the tracker before the engine, the journal and the school, so that its last word is of a working
 // engine, and is stored. The bus stops after the engine, so that it has the last findings.
 func (a *agent) run(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
@@ -184,13 +201,19 @@ func (a *agent) run(ctx context.Context) error {
 	defer stopLast()
 
 	var running sync.WaitGroup
-	var engineErr, journalErr error
+	var engineErr, journalErr, hostErr error
 	running.Go(func() {
 		defer stopLast()
 		engineErr = a.engine.Run(later)
 	})
 	running.Go(func() { journalErr = a.journal.Run(later) })
+	running.Go(func() { a.school.Run(later, a.uplink) })
 	running.Go(func() { a.deliverFindings(last) })
+	running.Go(func() {
+		if hostErr = a.identifyHost(ctx); hostErr != nil {
+			stop()
+		}
+	})
 	running.Go(func() { a.nameCluster(ctx) })
 	running.Go(func() { a.uplink.Run(ctx) })
 	running.Go(func() { a.WatchSwitch(ctx, a.engine, a.Log) })
@@ -200,7 +223,7 @@ func (a *agent) run(ctx context.Context) error {
 	stop()
 	stopLater()
 	running.Wait()
-	return errors.Join(err, engineErr, journalErr)
+	return errors.Join(err, engineErr, journalErr, hostErr)
 }
 
 // listenToRuntime waits for the sources, since a container that is held back cannot.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
-	"os"
 	"path/filepath"
 	"time"
 
@@ -23,9 +22,6 @@ const drainTimeout = time.Second
 // SpoolDir is where sinks keep what they have yet to deliver.
 func (f Folders) SpoolDir() string { return filepath.Join(f.State, "spool") }
 
-// removeSpools deletes the findings that no agent will send any more.
-func (f Folders) removeSpools() error { return os.RemoveAll(f.SpoolDir()) }
-
 func (a *agent) assembleBus(ctx context.Context) error {
 	config := a.Sinks
 	config.SpoolDir = cmp.Or(config.SpoolDir, a.SpoolDir())
@@ -35,13 +31,13 @@ func (a *agent) assembleBus(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	a.cluster.Store(&config.Cluster)
 	a.bus = bus.New(bus.Options{
 		Sinks: sinks, Ledger: a.ledger, Drain: drainTimeout, Changed: LogSinks(a.Log),
 		Workload: func(subject string) finding.Workload { return a.tracker.Workload(subject) },
 		// A pod's own host name says nothing of the machine.
 		Origin: func() finding.Origin {
-			return finding.Origin{Cluster: *a.cluster.Load(), Node: a.Node, Hostname: a.Node}
+			uid := *cmp.Or(a.clusterUID.Load(), new(""))
+			return finding.Origin{Cluster: cmp.Or(config.Cluster, uid), ClusterUID: uid, Node: a.Node, Hostname: a.Node}
 		},
 	})
 	return nil
@@ -66,21 +62,24 @@ func (a *agent) publish(v finding.Violation) bool {
 
 func (a *agent) deliverFindings(ctx context.Context) {
 	a.bus.Run(ctx)
+	if held := a.gate.Held(); held > 0 {
+		a.Log.Warn("stopping with findings of the host that waited for its generation, and lie in its IdentityPending gap", "operations", held)
+	}
 	if cause, _ := a.bus.Shortfall(); cause.Message != "" {
 		a.Log.Warn("stopping with findings that were not delivered", "detail", cause.Message)
 	}
 }
 
-// nameCluster gives a cluster that has no name the UID of kube-system, which lasts as long as it does.
+// nameCluster finds the UID of kube-system, which lasts as long as the cluster does.
 // Whatever keeps that from being read is already a gap, since the namespaces are watched too.
 func (a *agent) nameCluster(ctx context.Context) {
 	pauses := backoff.NewExponentialBackOff()
-	for *a.cluster.Load() == "" {
+	for a.clusterUID.Load() == nil {
 		client, err := apiread.New(a.Config)
 		if err == nil {
 			query := apiread.Query{APIVersion: "v1", Resource: "namespaces", Fields: "metadata.name=kube-system"}
 			_, err = apiread.Each(ctx, client, query, func(namespace *corev1.Namespace) bool {
-				a.cluster.Store(new(string(namespace.UID)))
+				a.clusterUID.CompareAndSwap(nil, new(string(namespace.UID)))
 				return false
 			})
 		}

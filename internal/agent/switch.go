@@ -21,6 +21,8 @@ const switchInterval = time.Second
 // SwitchFile is the file that switches the agent off by being there.
 func (f Folders) SwitchFile() string { return filepath.Join(f.State, "off") }
 
+func (f Folders) baselineDir() string { return filepath.Join(f.State, "baselines") }
+
 // SwitchedOff returns the cause of every gap while the agent is off, and otherwise nil.
 func (f Folders) SwitchedOff() *coverage.Cause {
 	if _, err := os.Lstat(f.SwitchFile()); err == nil {
@@ -81,14 +83,14 @@ func (f Folders) Lock(ctx context.Context) (*journal.Journal, error) {
 	return journal.Open(ctx, f.State)
 }
 
-// Uninstall waits until no agent runs on the node, and removes the pins, the journal and the spools.
+// Uninstall waits until no agent runs on the node, and removes the pins, the journal, the spools and the baselines.
 func (f Folders) Uninstall(ctx context.Context) error {
 	locked, err := f.Lock(ctx)
 	if err != nil {
 		return err
 	}
 	defer locked.Close()
-	if err := errors.Join(bpf.RemovePins(f.Pins), locked.Remove(), f.removeSpools()); err != nil {
+	if err := errors.Join(bpf.RemovePins(f.Pins), locked.Remove(), os.RemoveAll(f.SpoolDir()), os.RemoveAll(f.baselineDir())); err != nil {
 		return fmt.Errorf("uninstall: %w", err)
 	}
 	return nil

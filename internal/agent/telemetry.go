@@ -7,8 +7,8 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"github.com/sightline-runtime/sightline/internal/backlog"
 	"github.com/sightline-runtime/sightline/internal/sink"
-	"github.com/sightline-runtime/sightline/internal/workload"
 	"github.com/sightline-runtime/sightline/telemetry"
 )
 
@@ -20,13 +20,7 @@ func (a *agent) startTelemetry(ctx context.Context) (err error) {
 	a.telemetry, err = telemetry.New(ctx, telemetry.Options{
 		Component: telemetry.Agent, Version: a.Version, Scrape: a.Addresses.Metrics != "", Ledger: a.ledger, Node: a.Node,
 		Exceptions: a.screen.Hits,
-		Workload: func(name string) telemetry.Workload {
-			subject := workload.ParseSubject(name)
-			if subject.Namespace == "" {
-				return telemetry.Workload{}
-			}
-			return telemetry.Workload{Namespace: subject.Namespace, Pod: subject.Pod, Container: subject.Container}
-		},
+		Workload:   backlog.Workload,
 		Sinks: func() []telemetry.Sink {
 			if !a.assembled.Load() {
 				return nil

@@ -51,11 +51,19 @@ func (b *Backlog) appendUnrecorded(to, gaps []coverage.Gap) []coverage.Gap {
 }
 
 func toNamespace(k coverage.Key) coverage.Key {
+	if k.Subject == workload.Host {
+		return k
+	}
 	k.Subject = workload.Subject{Namespace: workload.ParseSubject(k.Subject).Namespace}.String()
 	return k
 }
 
-func toNode(coverage.Key) coverage.Key { return coverage.Key{Subject: workload.Subject{}.String()} }
+func toNode(k coverage.Key) coverage.Key {
+	if k.Subject == workload.Host {
+		return k
+	}
+	return coverage.Key{Subject: workload.Subject{}.String()}
+}
 
 func fold(gaps []coverage.Gap, widen func(coverage.Key) coverage.Key) (folded []coverage.Gap) {
 	index := map[identity]int{}

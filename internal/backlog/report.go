@@ -30,6 +30,7 @@ type group struct {
 	cause                  coverage.Cause
 	start, end             time.Time
 	unobserved, unenforced []coverage.Behavior
+	host                   bool
 	containers             []v1alpha1.ContainerRef
 }
 
@@ -45,8 +46,8 @@ func Report(pending []coverage.Gap) (reports []v1alpha1.GapReport, closed []cove
 		}
 		groups = append(groups, newGroup(g))
 	}
-	groups = join(groups, func(g group) string { return fmt.Sprint(g.containers) })
-	groups = join(groups, func(g group) string { return fmt.Sprint(g.unobserved, g.unenforced) })
+	groups = join(groups, func(g group) string { return fmt.Sprint(g.host, g.containers) })
+	groups = join(groups, func(g group) string { return fmt.Sprint(g.host, g.unobserved, g.unenforced) })
 
 	slices.SortStableFunc(groups, func(a, b group) int { return a.start.Compare(b.start) })
 	for _, g := range groups {
@@ -54,7 +55,7 @@ func Report(pending []coverage.Gap) (reports []v1alpha1.GapReport, closed []cove
 		report := v1alpha1.GapReport{
 			Reason: g.cause.Reason, Message: clip(g.cause.Message, messageBudget/len(groups)),
 			Start:      metav1.NewMicroTime(g.start.Truncate(time.Microsecond)),
-			Unobserved: g.unobserved, Unenforced: g.unenforced, Containers: g.containers,
+			Unobserved: g.unobserved, Unenforced: g.unenforced, Host: g.host, Containers: g.containers,
 		}
 		if !g.end.IsZero() {
 			report.End = new(metav1.NewMicroTime(g.end.Add(time.Microsecond - 1).Truncate(time.Microsecond)))
@@ -73,12 +74,12 @@ func clip(message string, size int) string {
 }
 
 func newGroup(gap coverage.Gap) group {
-	g := group{cause: gap.Cause, start: gap.Start.Round(0), end: gap.End.Round(0)}
-	subject := workload.ParseSubject(gap.Key.Subject)
-	if subject.Namespace == "" {
+	g := group{cause: gap.Cause, start: gap.Start.Round(0), end: gap.End.Round(0), host: gap.Key.Subject == workload.Host}
+	if subject := workload.ParseSubject(gap.Key.Subject); subject.Namespace != "" {
+		g.containers = []v1alpha1.ContainerRef{{Namespace: subject.Namespace, Pod: subject.Pod, Container: subject.Container}}
+	} else if !g.host {
 		return g
 	}
-	g.containers = []v1alpha1.ContainerRef{{Namespace: subject.Namespace, Pod: subject.Pod, Container: subject.Container}}
 	if gap.Key.Kind == coverage.Enforcement {
 		g.unenforced = []coverage.Behavior{gap.Key.Behavior}
 	} else {

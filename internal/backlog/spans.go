@@ -3,6 +3,7 @@ package backlog
 import (
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
 	"github.com/sightline-runtime/sightline/coverage"
+	"github.com/sightline-runtime/sightline/internal/workload"
 	"github.com/sightline-runtime/sightline/telemetry"
 )
 
@@ -16,9 +17,21 @@ func Spans(reports []v1alpha1.GapReport) []telemetry.Gap {
 		if g.End != nil {
 			gaps[i].End = g.End.Time
 		}
+		if g.Host {
+			gaps[i].Workloads = []telemetry.Workload{Workload(workload.Host)}
+		}
 		for _, ref := range g.Containers {
 			gaps[i].Workloads = append(gaps[i].Workloads, telemetry.Workload(ref))
 		}
 	}
 	return gaps
+}
+
+// Workload returns what telemetry says of a subject. It is zero for a part of the node itself.
+func Workload(name string) telemetry.Workload {
+	if name == workload.Host {
+		return telemetry.Workload{Container: "host"}
+	}
+	subject := workload.ParseSubject(name)
+	return telemetry.Workload{Namespace: subject.Namespace, Pod: subject.Pod, Container: subject.Container}
 }

@@ -181,17 +181,26 @@ func (j *Journal) Run(ctx context.Context) error {
 
 func (j *Journal) store(state State, alive time.Time) error {
 	state.Version, state.Alive = version, alive
-	file, err := os.OpenFile(j.file(stateFile+".new"), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	return Replace(j.file(stateFile), func(file *os.File) error { return json.NewEncoder(file).Encode(state) })
+}
+
+// Replace gives a file new content, all of it or none, that outlasts a loss of power.
+func Replace(path string, write func(*os.File) error) error {
+	file, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(json.NewEncoder(file).Encode(state), file.Sync(), file.Close()); err != nil {
+	if err := errors.Join(write(file), file.Sync(), file.Close()); err != nil {
 		return errors.Join(err, os.Remove(file.Name()))
 	}
-	if err := os.Rename(file.Name(), j.file(stateFile)); err != nil {
+	if err := os.Rename(file.Name(), path); err != nil {
 		return err
 	}
-	return j.folder.Sync()
+	folder, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	return errors.Join(folder.Sync(), folder.Close())
 }
 
 func (j *Journal) stamp(alive time.Time) error {

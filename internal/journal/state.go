@@ -22,7 +22,12 @@ type State struct {
 	// OutOfTouch, if set, is since when changes in the cluster may have been missed.
 	OutOfTouch time.Time `json:"outOfTouch,omitzero"`
 	Policies   []Policy  `json:"policies,omitempty"`
-	Pods       []Pod     `json:"pods,omitempty"`
+	Rules      []Rule    `json:"rules,omitempty"`
+	// NodeLabels is nil until the Node is known.
+	NodeLabels labels.Set `json:"nodeLabels,omitempty"`
+	// Host is set if the host was monitored.
+	Host bool  `json:"host,omitempty"`
+	Pods []Pod `json:"pods,omitempty"`
 	// Standalone is set by an agent with no cluster, which has no Policies or Pods.
 	Standalone *Standalone `json:"standalone,omitempty"`
 	// Gaps holds those that the controller has not recorded.
@@ -40,6 +45,17 @@ type Policy struct {
 	Spec       *v1alpha1.RuntimePolicySpec `json:"spec,omitempty"`
 	// Inputs holds the last good lists, and the addresses of Services.
 	Inputs policy.Inputs `json:"inputs,omitzero"`
+}
+
+// Rule is the last generation of a DetectionRule that compiled, if any did.
+type Rule struct {
+	Name    string    `json:"name"`
+	UID     types.UID `json:"uid"`
+	Created time.Time `json:"created"`
+	// Generation is the newest seen, and InForce is that of Spec.
+	Generation int64                       `json:"generation"`
+	InForce    int64                       `json:"inForce,omitempty"`
+	Spec       *v1alpha1.DetectionRuleSpec `json:"spec,omitempty"`
 }
 
 // Pod is a pod on the node, selected or not.
@@ -68,6 +84,7 @@ type Container struct {
 	Name    string    `json:"name"`
 	Started time.Time `json:"started"`
 	Ended   time.Time `json:"ended,omitzero"`
+	workload.Image
 	// Judged is set once the time since it started is accounted for.
 	Judged bool   `json:"judged,omitempty"`
 	Cgroup uint64 `json:"cgroup,omitempty"`

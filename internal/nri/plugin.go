@@ -88,11 +88,19 @@ func sighting(sandbox *api.PodSandbox, containers ...*api.Container) workload.Po
 	for _, c := range containers {
 		pod.Containers = append(pod.Containers, workload.Container{
 			ID: c.GetId(), Name: c.GetName(), CgroupsPath: c.GetLinux().GetCgroupsPath(),
-			Started: instant(c.GetStartedAt()), Ended: instant(c.GetFinishedAt()),
+			Started: instant(c.GetStartedAt()), Ended: instant(c.GetFinishedAt()), Image: imageOf(c.GetImage()),
 		})
 	}
 	slices.SortFunc(pod.Containers, func(a, b workload.Container) int { return a.Started.Compare(b.Started) })
 	return pod
+}
+
+// imageOf is zero for a runtime that does not tell.
+func imageOf(image *api.Image) workload.Image {
+	if image.GetConfigDigest() == "" {
+		return workload.Image{}
+	}
+	return workload.Image{RuntimeImage: image.GetName() + " " + image.GetDigest() + " " + image.GetConfigDigest()}
 }
 
 // instant is zero for what has not happened, which runtimes give as 0 or as a time long before 1970.

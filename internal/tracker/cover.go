@@ -9,10 +9,11 @@ import (
 	"github.com/sightline-runtime/sightline/coverage"
 	"github.com/sightline-runtime/sightline/internal/engine"
 	"github.com/sightline-runtime/sightline/internal/rootfs"
+	"github.com/sightline-runtime/sightline/internal/workload"
 	"github.com/sightline-runtime/sightline/policy"
 )
 
-// cover brings one container in line with its pod's policies. It is held if its runtime is waiting
+// cover brings one container in line with its pod's plan. It is held if its runtime is waiting
 // for that before it runs the entry point.
 func (t *Tracker) cover(ctx context.Context, p *pod, c *instance, held bool) {
 	if ctx.Err() != nil {
@@ -27,7 +28,8 @@ func (t *Tracker) cover(ctx context.Context, p *pod, c *instance, held bool) {
 		if (!c.Judged || c.missed) && t.canJudge(p) {
 			t.recordMissed(p, c)
 		}
-	case len(setOf(p.chosen)) == 0:
+		t.enrol(p, c)
+	case !p.asks():
 	case c.subject == nil:
 		t.arm(ctx, p, c, held)
 	default:
@@ -42,7 +44,7 @@ func (t *Tracker) canJudge(p *pod) bool { return p.NamespaceLabels != nil }
 // options returns how the engine is to cover a container.
 func (t *Tracker) options(p *pod, c *instance, held bool) (opts engine.SubjectOptions, resolved bool) {
 	opts = engine.SubjectOptions{Name: p.subject(c)}
-	c.applied = p.chosen
+	opts.Watches = t.watches(opts.Name, &c.covering, p.plan, c.member.Standing())
 	found := c.found
 	if found == nil {
 		opts.CgroupErr, opts.Rules = c.unfound(), rootfs.Armed{Policies: setOf(p.chosen)}
@@ -58,6 +60,7 @@ func (t *Tracker) options(p *pod, c *instance, held bool) (opts engine.SubjectOp
 func (t *Tracker) arm(ctx context.Context, p *pod, c *instance, held bool) {
 	began := time.Now()
 	t.locate(c)
+	t.enrol(p, c)
 	opts, resolved := t.options(p, c, held)
 	c.subject = t.opts.Engine.Add(opts)
 	t.opts.Engine.Program(ctx, c.subject)
@@ -66,9 +69,11 @@ func (t *Tracker) arm(ctx context.Context, p *pod, c *instance, held bool) {
 		if c.since = began; c.found != nil {
 			c.Started = earliest(c.Started, c.found.Started) // a runtime dates the start afterwards
 		}
-		for _, r := range p.chosen {
-			c.since = earliest(c.since, t.dueSince(r, c.Started, c.Judged))
+		for _, d := range p.demands(opts.Name) {
+			c.since = earliest(c.since, t.dueSince(d, c.Started, c.Judged))
 		}
+	} else if c.member != nil {
+		c.member.Begin(c.since, true)
 	}
 	t.opts.Ledger.Start(opts.Name, c.since)
 	t.noteResolution(opts, resolved)
@@ -82,38 +87,52 @@ func (t *Tracker) arm(ctx context.Context, p *pod, c *instance, held bool) {
 // rearm gives the engine what has changed for a container that it has.
 func (t *Tracker) rearm(ctx context.Context, p *pod, c *instance) {
 	began, tried := time.Now(), t.locate(c)
-	if r := c.resolution; !tried && slices.Equal(c.applied, p.chosen) && (r == nil || !r.awaited || !r.finished()) {
+	t.enrol(p, c)
+	if r := c.resolution; !tried && c.has(p.plan, c.member.Standing()) && (r == nil || !r.awaited || !r.finished()) {
 		return
 	}
-	before := c.applied
+	before := c.covering
 	opts, resolved := t.options(p, c, false)
-	t.backlog.Add(t.opts.Engine.Update(ctx, c.subject, opts)...)
+	t.retire(t.opts.Engine.Update(ctx, c.subject, opts)...)
 	t.noteResolution(opts, resolved)
+	t.recordOverdue(ctx, opts.Name, before, p.plan, c.Started, c.Judged)
+	t.opts.Telemetry.Attached(opts.Name, began)
+}
 
-	overdue, cause := false, late("a policy came to select it, or changed, while it ran")
-	for _, r := range p.chosen {
-		since := t.dueSince(r, c.Started, c.Judged)
-		if slices.Contains(before, r) || time.Since(since) < minPassInterval {
+// recordOverdue gives a running subject a gap for each part of its plan that it has had to wait for.
+func (t *Tracker) recordOverdue(ctx context.Context, name string, before covering, now plan, started time.Time, judged bool) {
+	overdue, cause := false, late("a policy or a rule came to select it, or changed, while it ran")
+	if name == workload.Host {
+		cause.Message = "a rule came to select the host, or changed, before the agent had heard of it"
+	}
+	had := before.applied.demands(name)
+	for _, d := range now.demands(name) {
+		since := t.dueSince(d, started, judged)
+		if slices.ContainsFunc(had, d.same) || time.Since(since) < minPassInterval {
 			continue
 		}
-		for _, key := range engine.Keys(opts.Name, policy.Set{r.policy}) {
-			if overdue = true; since.Before(c.since) {
-				t.backlog.Add(coverage.Gap{Key: key, Cause: cause, Start: since, End: c.since})
+		for _, key := range d.keys {
+			if before.standing.Learner != nil && key.Kind == coverage.Observation {
+				// Its learner has missed nothing, and goes by the ledger.
+				t.backlog.Add(coverage.Gap{Key: key, Cause: cause, Start: since, End: time.Now()})
+				continue
+			}
+			if overdue = true; since.Before(before.since) {
+				t.backlog.Add(coverage.Gap{Key: key, Cause: cause, Start: since, End: before.since})
 			}
 			t.opts.Ledger.Record(key, cause, since, time.Time{})
 		}
 	}
 	if overdue {
-		t.opts.Engine.Program(ctx, c.subject) // that gap is over, which only a later audit shows
+		t.opts.Engine.Program(ctx, before.subject) // that gap is over, which only a later audit shows
 	}
-	t.opts.Telemetry.Attached(opts.Name, began)
 }
 
-// dueSince returns since when something that lacks some rules should have had them. It is judged if
-// it has been through the policies before.
-func (t *Tracker) dueSince(r *rules, started time.Time, judged bool) time.Time {
-	since := latest(started, r.created)
-	if judged && !r.of.first {
+// dueSince returns since when something that lacks a demand should have had it. It is judged if it
+// has been through the policies and rules before.
+func (t *Tracker) dueSince(d demand, started time.Time, judged bool) time.Time {
+	since := latest(started, d.created)
+	if judged && !d.first {
 		since = latest(since, t.contact.inTouchUntil())
 	}
 	return earliest(since, time.Now())

@@ -8,7 +8,6 @@ import (
 
 	"github.com/sightline-runtime/sightline/coverage"
 	"github.com/sightline-runtime/sightline/internal/engine"
-	"github.com/sightline-runtime/sightline/policy"
 )
 
 // startLag is how long after a container's first instruction a busy runtime may date its start.
@@ -22,15 +21,23 @@ func (t *Tracker) recordMissed(p *pod, c *instance) {
 		started = latest(started, p.Created)
 	}
 	since := map[coverage.Key]time.Time{}
-	for _, r := range p.chosen {
-		for _, key := range engine.Keys(p.subject(c), policy.Set{r.policy}) {
-			since[key] = earliest(cmp.Or(since[key], c.Ended), t.dueSince(r, started, false))
+	cause, unlearned := late("it had ended when the agent looked for it"), c.Ended
+	for _, d := range p.demands(p.subject(c)) {
+		due := t.dueSince(d, started, false)
+		for _, key := range d.keys {
+			since[key] = earliest(cmp.Or(since[key], c.Ended), due)
+		}
+		if d.detector != nil && d.detector.Learns() {
+			unlearned = earliest(unlearned, due)
 		}
 	}
-	for _, key := range engine.Keys(p.subject(c), setOf(p.chosen)) {
+	for _, key := range p.keys(p.subject(c)) {
 		if since[key].Before(c.Ended) {
-			t.backlog.Add(coverage.Gap{Key: key, Cause: late("it had ended when the agent looked for it"), Start: since[key], End: c.Ended})
+			t.backlog.Add(coverage.Gap{Key: key, Cause: cause, Start: since[key], End: c.Ended})
 		}
+	}
+	if unlearned.Before(c.Ended) {
+		t.recordUnlearned(p, c, cause, unlearned)
 	}
 }
 
@@ -59,7 +66,7 @@ func (p *pod) superseded(c *instance) bool {
 	return slices.ContainsFunc(p.containers, func(other *instance) bool { return other.Name == c.Name && other.Started.After(c.Started) })
 }
 
-// finishEnded takes from the engine the containers that have ended or lost their policies.
+// finishEnded takes from the engine the containers that have ended or lost their policies and rules.
 func (t *Tracker) finishEnded(ctx context.Context) {
 	var finished []*instance
 	var subjects []*engine.Subject
@@ -69,7 +76,7 @@ func (t *Tracker) finishEnded(ctx context.Context) {
 			if c.subject == nil {
 				continue
 			}
-			if c.Ended = t.endOf(p, c); !c.Ended.IsZero() || p.Sandbox != "" || len(setOf(p.chosen)) == 0 {
+			if c.Ended = t.endOf(p, c); !c.Ended.IsZero() || p.Sandbox != "" || !p.asks() {
 				finished, subjects, pods = append(finished, c), append(subjects, c.subject), append(pods, p)
 			}
 		}
@@ -94,9 +101,13 @@ func (t *Tracker) finishEnded(ctx context.Context) {
 			case unfound:
 				continue
 			}
-			t.backlog.Add(g)
+			t.retire(g)
 		}
 		c.release()
-		c.subject, c.applied, c.resolution, c.retry, c.Judged = nil, nil, nil, retry{}, true
+		c.member.End()
+		c.covering, c.resolution, c.retry, c.Judged = covering{member: c.member}, nil, retry{}, true
+		if c.Ended.IsZero() {
+			c.leave()
+		}
 	}
 }

@@ -18,6 +18,9 @@ type identity struct {
 // Pod returns what a filter sees of a subject, or nil if it is not known. It never waits for the
 // tracker, and answers from before the subject is armed until after its books are closed.
 func (t *Tracker) Pod(subject string) *policy.Pod {
+	if subject == workload.Host {
+		return &policy.Pod{NodeName: t.opts.Node}
+	}
 	if id := t.identityOf(subject); id != nil {
 		return &id.pod
 	}
@@ -26,6 +29,9 @@ func (t *Tracker) Pod(subject string) *policy.Pod {
 
 // Workload returns what a finding says of a subject, under the same terms as Pod.
 func (t *Tracker) Workload(subject string) finding.Workload {
+	if subject == workload.Host && t.host != nil {
+		return finding.Workload{HostGeneration: t.host.identity.Load().generation}
+	}
 	name := workload.ParseSubject(subject)
 	w := finding.Workload{Namespace: name.Namespace, Pod: name.Pod, Container: name.Container, ContainerID: name.ID}
 	if id := t.identityOf(subject); id != nil {

@@ -9,7 +9,6 @@ import (
 
 	"github.com/sightline-runtime/sightline/coverage"
 	"github.com/sightline-runtime/sightline/internal/container"
-	"github.com/sightline-runtime/sightline/internal/engine"
 	"github.com/sightline-runtime/sightline/internal/journal"
 	"github.com/sightline-runtime/sightline/internal/selection"
 	"github.com/sightline-runtime/sightline/internal/workload"
@@ -29,15 +28,17 @@ type pod struct {
 	journal.Pod // its Containers are unused
 	containers  []*instance
 
-	chosen []*rules
-	// selectedBy outlasts chosen: it names the policies that last selected the pod, until it lingers no more.
-	selectedBy []string
+	plan
+	// selectedBy outlasts the plan: it names what last selected the pod, until it lingers no more.
+	selectedBy *selectors
 	// deselected and departed are when it lost its last policy, and when it and its containers had gone.
 	deselected, departed time.Time
 
 	sandboxKeys   []coverage.Key
 	sandboxJudged bool
 }
+
+type selectors struct{ policies, rules []string }
 
 // instance is one run of a container.
 type instance struct {
@@ -51,9 +52,7 @@ type instance struct {
 	found      *container.Instance
 	retry      retry
 	resolution *resolution
-	subject    *engine.Subject
-	applied    []*rules
-	since      time.Time // when its history in the ledger begins
+	covering
 	// guessed is set while it is taken to have started when the agent heard of it.
 	guessed bool
 	// missed is set if it has ended without being found, and the gap for its run is yet to be recorded.
@@ -75,16 +74,16 @@ func (p *pod) running() bool {
 	return slices.ContainsFunc(p.containers, func(c *instance) bool { return c.Ended.IsZero() })
 }
 
-func (p *pod) selectBy(chosen []*rules) {
-	if len(chosen) > 0 && !slices.Equal(chosen, p.chosen) {
-		p.selectedBy, p.deselected = nil, time.Time{}
-		for _, r := range chosen {
-			p.selectedBy = append(p.selectedBy, r.policy.Name)
+func (p *pod) selectBy(next plan) {
+	if !next.empty() && !next.equal(p.plan) {
+		p.selectedBy, p.deselected = &selectors{rules: next.ruleNames()}, time.Time{}
+		for _, r := range next.chosen {
+			p.selectedBy.policies = append(p.selectedBy.policies, r.policy.Name)
 		}
-	} else if len(chosen) == 0 && len(p.chosen) > 0 {
+	} else if next.empty() && !p.empty() {
 		p.deselected = time.Now()
 	}
-	p.chosen = chosen
+	p.plan = next
 }
 
 func (t *Tracker) sortedPods() []*pod {
@@ -93,10 +92,12 @@ func (t *Tracker) sortedPods() []*pod {
 	})
 }
 
-// merge takes the API server's word for the policies, and for which pods there are.
+// merge takes the API server's word for the policies and rules, and for which pods there are.
 func (t *Tracker) merge(cluster workload.Cluster) {
+	t.hearOfNode(cluster.Node)
 	t.view = &cluster
 	t.updatePolicies(cluster.Policies)
+	t.updateDetections(cluster.Rules)
 	listed := map[*pod]bool{}
 	for _, sighting := range cluster.Pods {
 		p := t.see(sighting)
@@ -130,6 +131,7 @@ func (t *Tracker) see(sighting workload.Pod) *pod {
 			c.guessed, c.missed, c.Started = false, c.missed || c.Cgroup == 0 && !c.Ended.IsZero() && !seen.Failed, earliest(c.Started, seen.Started)
 		}
 		c.cgroupsPath, c.exited = cmp.Or(c.cgroupsPath, seen.CgroupsPath), cmp.Or(c.exited, seen.Ended)
+		c.Digest, c.RuntimeImage = cmp.Or(c.Digest, seen.Digest), cmp.Or(c.RuntimeImage, seen.RuntimeImage)
 	}
 	return p
 }
@@ -152,6 +154,9 @@ func (t *Tracker) prune() {
 	slices.SortFunc(lingering, func(a, b *pod) int { return b.departed.Compare(a.departed) })
 	for i, p := range lingering {
 		if i >= maxLingering || time.Since(p.departed) > linger {
+			for _, c := range p.containers {
+				c.member.Leave()
+			}
 			delete(t.pods, p.UID)
 		}
 	}
@@ -165,7 +170,11 @@ func (p *pod) pruneInstances() {
 	}
 	p.containers = slices.DeleteFunc(p.containers, func(c *instance) bool {
 		later[c.Name]--
-		return !c.Ended.IsZero() && later[c.Name] >= keptInstances
+		old := !c.Ended.IsZero() && later[c.Name] >= keptInstances
+		if old {
+			c.member.Leave()
+		}
+		return old
 	})
 }
 

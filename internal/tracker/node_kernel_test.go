@@ -9,8 +9,10 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"maps"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -34,7 +36,11 @@ import (
 	"github.com/sightline-runtime/sightline/internal/finding"
 	"github.com/sightline-runtime/sightline/internal/helper"
 	"github.com/sightline-runtime/sightline/internal/journal"
+	"github.com/sightline-runtime/sightline/internal/lab/shelf"
+	"github.com/sightline-runtime/sightline/internal/learning"
+	"github.com/sightline-runtime/sightline/internal/screen"
 	"github.com/sightline-runtime/sightline/internal/workload"
+	"github.com/sightline-runtime/sightline/policy"
 )
 
 // These tests run the real engine on bare cgroups of their own, and play the API server and the
@@ -60,6 +66,11 @@ type node struct {
 
 	pods     map[string]workload.Pod
 	policies map[string]*v1alpha1.RuntimePolicy
+	rules    map[string]*v1alpha1.DetectionRule
+	labels   labels.Set // of the Node
+	shelf    *shelf.Shelf
+	period   time.Duration // of learning
+	host     func() engine.SubjectOptions
 	shells   map[string]*shell // the collector would close their input
 
 	*Tracker
@@ -77,6 +88,7 @@ func newNode(t *testing.T) *node {
 	n := &node{
 		t: t, root: own.Child(fmt.Sprint("sightline-test-", os.Getpid())), state: t.TempDir(),
 		pods: map[string]workload.Pod{}, policies: map[string]*v1alpha1.RuntimePolicy{}, shells: map[string]*shell{},
+		rules: map[string]*v1alpha1.DetectionRule{}, shelf: shelf.New(), period: time.Hour,
 	}
 	must(t, n.root.Create())
 	t.Cleanup(func() { must(t, n.root.Remove(context.WithoutCancel(t.Context()))) })
@@ -103,16 +115,22 @@ func (n *node) startAgent() {
 	must(t, err)
 	n.ledger = coverage.New(coverage.Options{})
 	e := engine.New(engine.Options{
-		Ledger: n.ledger, Pins: pins, Deliver: n.deliver,
+		Ledger: n.ledger, Pins: pins, Deliver: new(screen.Screen).Before(n.deliver, func(subject string) *policy.Pod { return n.Pod(subject) }),
 		CanaryCgroup: func() (cgroup.Group, error) { return n.root.Child("canary"), nil },
 	})
+	log := slog.New(slog.DiscardHandler)
+	school := learning.Open(learning.Options{Dir: filepath.Join(n.state, "baselines"), Node: "here", Period: n.period, HostPeriod: n.period, Log: log})
+	teach := func(ctx context.Context) error {
+		school.Run(ctx, n.shelf)
+		return nil
+	}
 	n.Tracker = New(Options{
 		Ledger: n.ledger, Engine: e, Journal: stored, Pins: pins, Cgroups: container.Hierarchy(n.root),
-		Home: "sightline", Sandboxes: []string{"kata"}, Log: slog.New(slog.DiscardHandler),
+		Home: "sightline", Sandboxes: []string{"kata"}, Log: log, School: school, Host: n.host,
 	})
 
 	var stops []func()
-	for _, run := range []func(context.Context) error{n.Run, e.Run, stored.Run} {
+	for _, run := range []func(context.Context) error{n.Run, e.Run, stored.Run, teach} {
 		ctx, cancel := context.WithCancel(context.WithoutCancel(t.Context()))
 		ended := make(chan error)
 		go func() { ended <- run(ctx) }()
@@ -149,6 +167,7 @@ func (n *node) sync() *v1alpha1.NodeReport {
 	for _, rp := range n.policies {
 		cluster.Policies = append(cluster.Policies, rp)
 	}
+	cluster.Rules, cluster.Node = slices.Collect(maps.Values(n.rules)), workload.Node{UID: "here", Labels: n.labels}
 	var before *workload.Snapshot
 	read := make(chan struct{})
 	n.ClusterChanged(func() workload.Cluster {

@@ -139,6 +139,11 @@ func (t *Tracker) settlePolicies() {
 			used[r] = true
 		}
 	}
+	for _, d := range t.detections {
+		if d.detector != nil {
+			d.detector.first = false
+		}
+	}
 	for _, e := range t.policies {
 		if e.generation != nil {
 			e.first = false
@@ -147,7 +152,7 @@ func (t *Tracker) settlePolicies() {
 	}
 }
 
-// choose finds the policies that select a pod.
+// choose finds the policies and rules that select a pod.
 func (t *Tracker) choose(p *pod) {
 	if t.view != nil {
 		if labels, ok := t.view.Namespace(p.Namespace); ok {
@@ -159,15 +164,16 @@ func (t *Tracker) choose(p *pod) {
 		namespace = map[string]string{"kubernetes.io/metadata.name": p.Namespace}
 	}
 
-	var chosen []*rules
+	var next plan
 	if !selection.Excluded(t.opts.Home, p.Namespace, p.Labels) {
 		for _, e := range t.policies {
 			if e.generation != nil && e.selector.Matches(p.Labels, namespace) {
-				chosen = append(chosen, e.rulesFor(p, namespace))
+				next.chosen = append(next.chosen, e.rulesFor(p, namespace))
 			}
 		}
+		next.detectors = t.detectors(v1alpha1.ScopeContainer, func(s selection.RuleSelector) bool { return s.Matches(p.Labels, namespace) })
 	}
-	p.selectBy(chosen)
+	p.selectBy(next)
 	t.coverSandbox(p)
 	t.identify(p)
 }

@@ -22,6 +22,7 @@ const unlistedGrace = 30 * time.Second
 type earlierRun struct {
 	alive    time.Time // zero if there was none
 	rebooted bool
+	host     bool // it monitored the host
 	legacies map[*instance]bpf.Legacy
 }
 
@@ -36,7 +37,7 @@ func (t *Tracker) restore() {
 	if !alive.IsZero() {
 		alive = earliest(alive, t.began) // the clock may have been set back
 	}
-	t.earlier = earlierRun{alive, state.Boot != "" && state.Boot != t.boot, map[*instance]bpf.Legacy{}}
+	t.earlier = earlierRun{alive, state.Boot != "" && state.Boot != t.boot, state.Host, map[*instance]bpf.Legacy{}}
 	t.contact.outOfTouch = cmp.Or(state.OutOfTouch, alive)
 
 	for _, stored := range state.Policies {
@@ -48,6 +49,8 @@ func (t *Tracker) restore() {
 		}
 		t.policies = append(t.policies, e)
 	}
+	t.restoreDetections(state.Rules)
+	t.nodeLabels = state.NodeLabels
 	for _, stored := range state.Pods {
 		p := &pod{Pod: stored}
 		for _, c := range stored.Containers {
@@ -74,21 +77,24 @@ func (t *Tracker) resume(ctx context.Context) error {
 		*instance
 	}
 	var expected []running
+	t.want()
 	for _, p := range t.sortedPods() {
 		t.choose(p)
 		for _, c := range p.containers {
-			if !c.Ended.IsZero() || !c.Judged || p.Sandbox != "" || len(setOf(p.chosen)) == 0 {
+			if !c.Ended.IsZero() || !c.Judged || p.Sandbox != "" || !p.asks() {
 				continue
 			}
 			expected = append(expected, running{p, c})
 			if t.locate(c); errors.Is(c.retry.err, errNoCgroup) && c.Cgroup != 0 {
 				continue
 			}
+			t.enrol(p, c)
 			opts, resolved := t.options(p, c, false)
 			c.subject = t.opts.Engine.Add(opts)
 			t.noteResolution(opts, resolved)
 		}
 	}
+	t.addHost()
 	if err := t.opts.Engine.Round(ctx); err != nil {
 		return err
 	}
@@ -98,6 +104,7 @@ func (t *Tracker) resume(ctx context.Context) error {
 	for _, r := range expected {
 		t.account(r.pod, r.instance, now)
 	}
+	t.accountHost(now)
 	if !t.earlier.alive.IsZero() {
 		t.backlog.Add(coverage.Gap{Key: nodeKey(agent), Cause: journal.DownCause(t.earlier.rebooted, false), Start: t.earlier.alive, End: now})
 	}
@@ -120,7 +127,7 @@ func (t *Tracker) account(p *pod, c *instance, now time.Time) {
 	}
 
 	start := latest(t.earlier.alive, c.Started)
-	for _, key := range engine.Keys(name, setOf(p.chosen)) {
+	for _, key := range p.keys(name) {
 		enforcing := key.Kind == coverage.Enforcement
 		if !enforcing || !slices.Contains(c.Enforced, key.Behavior) || !legacy.Refused[engine.StreamOf(key.Behavior)] || legacy.Escaped {
 			t.backlog.Add(coverage.Gap{Key: key, Cause: journal.DownCause(t.earlier.rebooted, enforcing), Start: start, End: latest(start, end)})
@@ -171,7 +178,10 @@ func (t *Tracker) spared() (map[uint64]bool, error) {
 
 // state returns what the next run needs.
 func (t *Tracker) state(pods []*pod, pending []coverage.Gap) *journal.State {
-	state := &journal.State{Boot: t.boot, OutOfTouch: t.contact.outOfTouch}
+	state := &journal.State{Boot: t.boot, OutOfTouch: t.contact.outOfTouch, NodeLabels: t.nodeLabels, Host: t.host != nil}
+	for _, d := range t.detections {
+		state.Rules = append(state.Rules, d.stored)
+	}
 	for _, e := range t.policies {
 		state.Policies = append(state.Policies, e.Policy)
 	}

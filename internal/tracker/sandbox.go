@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/sightline-runtime/sightline/coverage"
-	"github.com/sightline-runtime/sightline/internal/engine"
 	"github.com/sightline-runtime/sightline/internal/workload"
 )
 
@@ -19,7 +18,7 @@ func (t *Tracker) coverSandbox(p *pod) {
 	for _, name := range p.Names {
 		if p.Listed && !p.Over {
 			subject := workload.Subject{Namespace: p.Namespace, Pod: p.Name, Container: name, ID: string(p.UID)}
-			keys = append(keys, engine.Keys(subject.String(), setOf(p.chosen))...)
+			keys = append(keys, p.keys(subject.String())...)
 		}
 	}
 
@@ -33,8 +32,8 @@ func (t *Tracker) coverSandbox(p *pod) {
 		}
 	}
 	since := time.Now()
-	for _, r := range p.chosen {
-		since = earliest(since, t.dueSince(r, p.Created, p.sandboxJudged))
+	for _, d := range p.demands("") {
+		since = earliest(since, t.dueSince(d, p.Created, p.sandboxJudged))
 	}
 	for _, key := range keys {
 		if !slices.Contains(p.sandboxKeys, key) {

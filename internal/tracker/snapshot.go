@@ -29,8 +29,9 @@ func (t *Tracker) Snapshot() *workload.Snapshot { return t.snapshot.Load() }
 // Changed has a value after each pass. It is for one reader.
 func (t *Tracker) Changed() <-chan struct{} { return t.changed }
 
-func (t *Tracker) publish() {
-	read, progress := time.Now(), t.opts.Engine.Progress()
+// publish is given the engine's progress, which must be read before the ledger.
+func (t *Tracker) publish(progress time.Time) {
+	read := time.Now()
 	statuses := map[string][]coverage.Status{}
 	unaudited := map[coverage.Gap]bool{}
 	for _, s := range t.opts.Ledger.Status() {
@@ -39,7 +40,9 @@ func (t *Tracker) publish() {
 			unaudited[g] = true
 		}
 	}
-	pending := t.backlog.Pending(t.opts.Ledger.Gaps())
+	gaps := t.opts.Ledger.Gaps()
+	t.opts.School.Account(gaps)
+	pending := t.backlog.Pending(gaps)
 	for i, g := range pending {
 		// A loss of events is over once it is known, but is the state until the next audit.
 		if unaudited[g] {
@@ -52,6 +55,7 @@ func (t *Tracker) publish() {
 	report := &snapshot.Report
 	report.Gaps, snapshot.Closed = backlog.Report(pending)
 	report.Sources, report.Policies = t.reportSources(), t.reportPolicies(pods)
+	report.Rules, report.Host = t.reportDetections(), t.host.report(statuses[workload.Host])
 	report.Pods, report.PodSummary = reportPods(pods, statuses)
 	report.State, report.Reason = worst(report)
 	if report.Discovery = v1alpha1.DiscoveryPodWatch; t.contact.runtimeUp {
@@ -114,7 +118,7 @@ func reportPods(pods []*pod, statuses map[string][]coverage.Status) (reports []v
 			continue
 		}
 		report := v1alpha1.PodReport{
-			Namespace: p.Namespace, Name: p.Name, UID: cmp.Or(p.APIUID, p.UID), Policies: p.selectedBy,
+			Namespace: p.Namespace, Name: p.Name, UID: cmp.Or(p.APIUID, p.UID), Policies: p.selectedBy.policies, Rules: p.selectedBy.rules,
 			Gone: !p.departed.IsZero() || !p.deselected.IsZero(),
 		}
 		whole := len(p.sandboxKeys) == 0
@@ -136,6 +140,7 @@ func reportPods(pods []*pod, statuses map[string][]coverage.Status) (reports []v
 
 func (c *instance) report(statuses []coverage.Status) (report v1alpha1.ContainerReport, covered bool) {
 	report, covered = v1alpha1.ContainerReport{Name: c.Name, ID: selection.ShortID(c.ID), Ended: !c.Ended.IsZero()}, true
+	report.Baseline = c.member.Standing().Name
 	for _, s := range statuses {
 		switch {
 		case s.State != coverage.Covered:
@@ -151,11 +156,12 @@ func (c *instance) report(statuses []coverage.Status) (report v1alpha1.Container
 	return report, covered
 }
 
-// worst prefers a source's reason to those of the gaps that follow from it.
+// worst prefers a source's reason to those of the gaps that follow from it, and a fault to learning.
 func worst(report *v1alpha1.NodeReport) (state coverage.State, reason coverage.Reason) {
 	state = coverage.Covered
 	consider := func(s coverage.State, r coverage.Reason) {
-		if worse := coverage.Worst(state, s); worse != state || reason == coverage.DependencyUnavailable && s == state {
+		minor := reason == coverage.DependencyUnavailable && r != coverage.BaselineLearning || reason == coverage.BaselineLearning
+		if worse := coverage.Worst(state, s); worse != state || minor && s == state {
 			state, reason = worse, r
 		}
 	}

@@ -27,8 +27,14 @@ func (t *Tracker) project(read time.Time, pods []*pod, report *v1alpha1.NodeRepo
 	for r := range selecting {
 		expected = append(expected, finding.Kinds(r.policy)...)
 	}
+	for _, d := range t.detections {
+		if d.detector != nil && t.applies(d.detector, pods) {
+			expected = append(expected, d.detector.Kind())
+		}
+	}
 	t.opts.Telemetry.Policies(func(name string) bool {
-		return slices.ContainsFunc(t.policies, func(e entry) bool { return e.Name == name })
+		return slices.ContainsFunc(t.policies, func(e entry) bool { return e.Name == name }) ||
+			slices.ContainsFunc(t.detections, func(d detection) bool { return d.stored.Name == name })
 	}, expected)
 
 	if t.opts.Telemetry.Tracing() {
@@ -39,7 +45,7 @@ func (t *Tracker) project(read time.Time, pods []*pod, report *v1alpha1.NodeRepo
 // timeCoverage records how long a container has run uncovered, once that is over. It reports whether
 // there is no more to wait for.
 func (t *Tracker) timeCoverage(subject string, since time.Time) bool {
-	statuses := t.opts.Ledger.StatusOf(subject)
+	statuses := slices.DeleteFunc(t.opts.Ledger.StatusOf(subject), func(s coverage.Status) bool { return s.Key.Behavior == coverage.Baseline })
 	if len(statuses) == 0 || statuses[0].Stopped {
 		return true
 	}

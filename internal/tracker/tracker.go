@@ -1,5 +1,6 @@
-// Package tracker keeps a node's containers under the policies that select them. It is told of pods
-// by the API server and the container runtime, has the engine cover them, and says what came of it.
+// Package tracker keeps a node's containers and its host under the policies and rules that select them.
+// It is told of pods by the API server and the container runtime, has the engine cover them, and says
+// what came of it.
 package tracker
 
 import (
@@ -10,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/sightline-runtime/sightline/bpf"
@@ -20,6 +22,7 @@ import (
 	"github.com/sightline-runtime/sightline/internal/feed"
 	"github.com/sightline-runtime/sightline/internal/host"
 	"github.com/sightline-runtime/sightline/internal/journal"
+	"github.com/sightline-runtime/sightline/internal/learning"
 	"github.com/sightline-runtime/sightline/internal/screen"
 	"github.com/sightline-runtime/sightline/internal/workload"
 	"github.com/sightline-runtime/sightline/telemetry"
@@ -49,6 +52,10 @@ type Options struct {
 	Feeds feed.Options
 	// Screen is the one that the engine delivers to. It may be nil.
 	Screen *screen.Screen
+	// School has the baselines. The tracker becomes its only user, but does not run it.
+	School *learning.School
+	// Host is nil unless the host is monitored. It is first called in New, and again while it gives a CgroupErr.
+	Host func() engine.SubjectOptions
 	// Warnings go in every report.
 	Warnings []string
 	Log      *slog.Logger
@@ -75,17 +82,22 @@ type Tracker struct {
 	identitiesMu sync.RWMutex
 	identities   map[string]*identity // by subject
 
-	began    time.Time
-	boot     string
-	earlier  earlierRun
-	view     *workload.Cluster // nil until the API server has been heard from
-	policies catalogue
-	hits     hitCounts
-	pods     map[types.UID]*pod
-	contact  contact
-	backlog  backlog.Backlog
-	cgroups  scan
-	troubles troubles
+	began      time.Time
+	boot       string
+	earlier    earlierRun
+	view       *workload.Cluster // nil until the API server has been heard from
+	policies   catalogue
+	detections []detection
+	// wanted is what the engine was last told that subjects would need.
+	wanted     []coverage.Behavior
+	host       *machine // nil unless it is monitored
+	nodeLabels labels.Set
+	hits       hitCounts
+	pods       map[types.UID]*pod
+	contact    contact
+	backlog    backlog.Backlog
+	cgroups    scan
+	troubles   troubles
 	// uncovered holds the subjects that have not been covered yet, and since when they should have been.
 	uncovered map[string]time.Time
 	// inheriting is set while an earlier run's pins may be left.
@@ -101,6 +113,9 @@ func New(opts Options) *Tracker {
 		wake: make(chan struct{}, 1), changed: make(chan struct{}, 1),
 		stopped: make(chan struct{}), resumed: make(chan struct{}), uncovered: map[string]time.Time{},
 		identities: map[string]*identity{},
+	}
+	if opts.Host != nil {
+		t.host = newMachine(opts.Host())
 	}
 	t.restore()
 	return t
@@ -128,7 +143,7 @@ func (t *Tracker) Run(ctx context.Context) error {
 	for {
 		select {
 		case <-ctx.Done():
-			t.publish()
+			t.publish(t.opts.Engine.Progress())
 			return nil
 		case <-next.C:
 			t.pass(ctx)
@@ -140,6 +155,7 @@ func (t *Tracker) Run(ctx context.Context) error {
 		case news := <-t.news:
 			news(ctx)
 		case <-t.wake:
+		case <-t.opts.School.Changed():
 		}
 		if soon := last.Add(minPassInterval); soon.Before(due) {
 			due = soon
@@ -157,6 +173,8 @@ func (t *Tracker) pass(ctx context.Context) {
 		t.merge(read())
 	}
 	t.follow(ctx)
+	t.opts.School.Hear()
+	t.want()
 
 	for _, p := range t.sortedPods() {
 		t.choose(p)
@@ -165,6 +183,7 @@ func (t *Tracker) pass(ctx context.Context) {
 			t.cover(ctx, p, c, false)
 		}
 	}
+	t.coverHost(ctx)
 	t.finishEnded(ctx)
 	t.prune()
 	t.pruneIdentities()
@@ -174,8 +193,8 @@ func (t *Tracker) pass(ctx context.Context) {
 	}
 	t.expireRuntime()
 	t.takeOver()
-	if ctx.Err() == nil {
-		t.publish()
+	if progress := t.closeWindows(ctx); ctx.Err() == nil {
+		t.publish(progress)
 	}
 }
 

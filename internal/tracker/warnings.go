@@ -23,6 +23,7 @@ func (t *Tracker) reportWarnings(journalErr error) []string {
 	errs := map[string]error{
 		"enforcement would stop with the agent":              t.opts.Engine.PinError(),
 		"the next agent would not know what this one does":   journalErr,
+		"learning may not outlast the agent":                 t.opts.School.Trouble(),
 		"containers are armed late, after they have started": t.contact.runtimeErr,
 		"telemetry is not reaching its receiver":             t.opts.Telemetry.Trouble(),
 	}

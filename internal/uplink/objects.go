@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"strconv"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -11,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
 
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
 	"github.com/sightline-runtime/sightline/internal/heartbeat"
@@ -36,35 +38,65 @@ func (u *Uplink) metadata(ctx context.Context) (metav1.ObjectMeta, error) {
 	}, nil
 }
 
+// metadataOf returns the metadata of the object that a request answers with.
+func metadataOf(ctx context.Context, request *rest.Request) (metav1.ObjectMeta, error) {
+	var object metav1.PartialObjectMetadata
+	result := request.SetHeader("Accept", metadataOnly).Do(ctx)
+	encoded, _ := result.Raw()
+	if err := result.Error(); err != nil { // unlike that of Raw, it has the server's words
+		return object.ObjectMeta, err
+	}
+	err := json.Unmarshal(encoded, &object)
+	return object.ObjectMeta, err
+}
+
 func (u *Uplink) reportExists(ctx context.Context) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	err := u.reports.Get().Resource(reports).Name(u.opts.Name).SetHeader("Accept", metadataOnly).Do(ctx).Error()
+	_, err := metadataOf(ctx, u.reports.Get().Resource(reports).Name(u.opts.Name))
 	if apierrors.IsNotFound(err) {
 		return false, nil
 	}
 	return err == nil, err
 }
 
+// operation is a step of a JSON patch.
+type operation[T any] struct {
+	Op    string `json:"op"`
+	Path  string `json:"path"`
+	Value T      `json:"value"`
+}
+
 func (u *Uplink) storeReport(ctx context.Context, report *v1alpha1.NodeReport) error {
-	type operation struct {
-		Op    string               `json:"op"`
-		Path  string               `json:"path"`
-		Value *v1alpha1.NodeReport `json:"value"`
-	}
-	patch, err := json.Marshal([]operation{{"add", "/status", report}})
+	patch, err := json.Marshal([]operation[*v1alpha1.NodeReport]{{"add", "/status", report}})
 	if err != nil {
 		return err
 	}
-	err = u.reports.Patch(types.JSONPatchType).Resource(reports).Name(u.opts.Name).SetHeader("Accept", metadataOnly).Body(patch).Do(ctx).Error()
-	if !apierrors.IsNotFound(err) {
+	meta, err := metadataOf(ctx, u.reports.Patch(types.JSONPatchType).Resource(reports).Name(u.opts.Name).Body(patch))
+	if apierrors.IsNotFound(err) {
+		if meta, err = u.metadata(ctx); err == nil {
+			err = u.reports.Post().Resource(reports).Body(&v1alpha1.NodeCoverage{ObjectMeta: meta, Status: *report}).Do(ctx).Error()
+		}
+	}
+	var generation string
+	if report.Host != nil {
+		generation = report.Host.Generation
+	}
+	if err != nil || meta.Labels[v1alpha1.HostGenerationLabel] == generation {
 		return err
 	}
-	meta, err := u.metadata(ctx)
-	if err != nil {
-		return err
+	return u.labelReport(ctx, generation)
+}
+
+// labelReport removes the label for an empty generation, and leaves all others alone.
+func (u *Uplink) labelReport(ctx context.Context, generation string) error {
+	value := "null"
+	if generation != "" {
+		value = strconv.Quote(generation)
 	}
-	return u.reports.Post().Resource(reports).Body(&v1alpha1.NodeCoverage{ObjectMeta: meta, Status: *report}).Do(ctx).Error()
+	patch := fmt.Appendf(nil, `{"metadata":{"labels":{%q:%s}}}`, v1alpha1.HostGenerationLabel, value)
+	_, err := metadataOf(ctx, u.reports.Patch(types.MergePatchType).Resource(reports).Name(u.opts.Name).Body(patch))
+	return err
 }
 
 // leasePatch is a merge patch, which leaves the controller's annotation alone. A nil annotation is removed.

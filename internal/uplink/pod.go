@@ -40,8 +40,19 @@ func newPod(from *corev1.Pod) pod {
 		if running := status.State.Running; running != nil && status.ContainerID != "" {
 			p.Containers = append(p.Containers, workload.Container{ID: selection.RuntimeID(status.ContainerID), Name: status.Name, Started: running.StartedAt.Time})
 		}
+		for i := range p.Containers {
+			if c := &p.Containers[i]; c.ID == selection.RuntimeID(status.ContainerID) {
+				c.Digest = digestIn(status.ImageID)
+			}
+		}
 	}
 	return p
+}
+
+// digestIn takes "repository@digest", or the bare digest of an image that came from no registry.
+func digestIn(imageID string) string {
+	imageID = selection.RuntimeID(imageID)
+	return imageID[strings.LastIndexByte(imageID, '@')+1:]
 }
 
 // ownerOf knows a Deployment by the name that it gives its ReplicaSets, which saves watching those.

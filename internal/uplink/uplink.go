@@ -1,5 +1,5 @@
 // Package uplink is an agent's side of the API server: it watches what concerns the node, and
-// writes the node's report and Lease.
+// writes the node's report, Lease and shares of baselines.
 package uplink
 
 import (
@@ -60,6 +60,8 @@ type Options struct {
 type Uplink struct {
 	opts                         Options
 	core, nodes, leases, reports rest.Interface
+	// learning has a rate limit of its own, so that no share holds a report up.
+	learning rest.Interface
 
 	// heard is when the last request that succeeded was made.
 	heard atomic.Pointer[time.Time]
@@ -83,7 +85,7 @@ func New(opts Options) (*Uplink, error) {
 	u.heard.Store(new(time.Now()))
 	for client, version := range map[*rest.Interface]schema.GroupVersion{
 		&u.core: corev1.SchemeGroupVersion, &u.nodes: nodev1.SchemeGroupVersion,
-		&u.leases: coordinationv1.SchemeGroupVersion, &u.reports: v1alpha1.GroupVersion(),
+		&u.leases: coordinationv1.SchemeGroupVersion, &u.reports: v1alpha1.GroupVersion(), &u.learning: v1alpha1.GroupVersion(),
 	} {
 		config := rest.CopyConfig(opts.Config)
 		config.GroupVersion, config.APIPath = &version, "/apis"

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -60,14 +62,17 @@ type view struct {
 	namespaces map[string]labels.Set
 	handlers   map[string]string // by RuntimeClass
 	policies   map[string]*v1alpha1.RuntimePolicy
+	rules      map[string]*v1alpha1.DetectionRule
+	nodes      map[string]workload.Node // at most the agent's own
 }
 
 // follow returns with the first error of any watch.
 func (u *Uplink) follow(ctx context.Context) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	v := &view{
-		node: u.opts.Node, fail: fail, unlisted: 4, listed: make(chan struct{}),
+		node: u.opts.Node, fail: fail, unlisted: 6, listed: make(chan struct{}),
 		pods: map[string]pod{}, namespaces: map[string]labels.Set{}, handlers: map[string]string{}, policies: map[string]*v1alpha1.RuntimePolicy{},
+		rules: map[string]*v1alpha1.DetectionRule{}, nodes: map[string]workload.Node{},
 	}
 	defer v.running.Wait()
 	defer fail(nil)
@@ -76,7 +81,15 @@ func (u *Uplink) follow(ctx context.Context) error {
 	reflectInto(ctx, v, u.core, "pods", fields.OneTermEqualSelector("spec.nodeName", u.opts.Name), v.pods, newPod)
 	reflectInto(ctx, v, u.core, "namespaces", all, v.namespaces, func(n *corev1.Namespace) labels.Set { return labels.Merge(n.Labels, nil) })
 	reflectInto(ctx, v, u.nodes, "runtimeclasses", all, v.handlers, func(c *nodev1.RuntimeClass) string { return c.Handler })
-	reflectInto(ctx, v, u.reports, "runtimepolicies", all, v.policies, withoutStatus)
+	reflectInto(ctx, v, u.reports, "runtimepolicies", all, v.policies, func(rp *v1alpha1.RuntimePolicy) *v1alpha1.RuntimePolicy {
+		return &v1alpha1.RuntimePolicy{ObjectMeta: lasting(rp.ObjectMeta), Spec: rp.Spec}
+	})
+	reflectInto(ctx, v, u.reports, "detectionrules", all, v.rules, func(r *v1alpha1.DetectionRule) *v1alpha1.DetectionRule {
+		return &v1alpha1.DetectionRule{ObjectMeta: lasting(r.ObjectMeta), Spec: r.Spec}
+	})
+	reflectInto(ctx, v, u.core, "nodes", named(u.opts.Name), v.nodes, func(n *corev1.Node) workload.Node {
+		return workload.Node{UID: n.UID, Labels: labels.Merge(n.Labels, nil), MachineID: n.Status.NodeInfo.MachineID}
+	})
 
 	select {
 	case <-v.listed:
@@ -99,23 +112,22 @@ func (u *Uplink) follow(ctx context.Context) error {
 	}
 }
 
-// withoutStatus keeps so little that a change of status is no change.
-func withoutStatus(rp *v1alpha1.RuntimePolicy) *v1alpha1.RuntimePolicy {
-	return &v1alpha1.RuntimePolicy{
-		ObjectMeta: metav1.ObjectMeta{Name: rp.Name, UID: rp.UID, Generation: rp.Generation, CreationTimestamp: rp.CreationTimestamp},
-		Spec:       rp.Spec,
-	}
+// lasting keeps so little that a change of status is no change.
+func lasting(meta metav1.ObjectMeta) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Name: meta.Name, UID: meta.UID, Generation: meta.Generation, CreationTimestamp: meta.CreationTimestamp}
 }
+
+func named(name string) fields.Selector { return fields.OneTermEqualSelector("metadata.name", name) }
 
 func (v *view) read() workload.Cluster {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	cluster := workload.Cluster{Namespace: v.namespace}
+	cluster := workload.Cluster{Namespace: v.namespace, Policies: slices.Collect(maps.Values(v.policies)), Rules: slices.Collect(maps.Values(v.rules))}
 	for _, p := range v.pods {
 		cluster.Pods = append(cluster.Pods, p.sighting(v.handlers))
 	}
-	for _, rp := range v.policies {
-		cluster.Policies = append(cluster.Policies, rp)
+	for _, own := range v.nodes {
+		cluster.Node = own
 	}
 	return cluster
 }

@@ -51,12 +51,31 @@ type Container struct {
 	Failed bool
 	// CgroupsPath is where the runtime was asked to put it.
 	CgroupsPath string
+	Image
+}
+
+// Image is what a container runs. The journal stores it.
+type Image struct {
+	// Digest is from the pod's status, which every node has, but only once the container has started.
+	Digest string `json:"digest,omitempty"`
+	// RuntimeImage is how the runtime identifies it. Containers that share it share their Digest.
+	RuntimeImage string `json:"runtimeImage,omitempty"`
+}
+
+// Node is what the agent needs of its own. It is zero if there is none.
+type Node struct {
+	UID    types.UID
+	Labels labels.Set
+	// MachineID must never leave the agent.
+	MachineID string
 }
 
 // Cluster is what the API server says about a node. None of it may be changed.
 type Cluster struct {
 	Pods     []Pod
 	Policies []*v1alpha1.RuntimePolicy
+	Rules    []*v1alpha1.DetectionRule
+	Node     Node
 	// Namespace returns the labels of a namespace as they are now, or false if it is not known.
 	Namespace func(name string) (labels.Set, bool)
 }

@@ -1,0 +1,93 @@
+package learning
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/sightline-runtime/sightline/api/v1alpha1"
+	"github.com/sightline-runtime/sightline/internal/baseline"
+	"github.com/sightline-runtime/sightline/internal/journal"
+)
+
+// suffix holds the version of a record's format, so that an agent leaves a later one's files alone.
+const suffix = ".v1.json"
+
+// record is the file of one baseline. It holds the Completed one, or else this node's share.
+type record struct {
+	Baseline *v1alpha1.Baseline      `json:"baseline,omitempty"`
+	Share    *v1alpha1.BaselineShare `json:"share,omitempty"`
+	// Saved is the time up to which Share has all that was seen.
+	Saved time.Time `json:"saved,omitzero"`
+}
+
+func (r record) subject() v1alpha1.BaselineSubject {
+	if r.Baseline != nil {
+		return r.Baseline.Spec
+	}
+	return r.Share.Spec.Subject
+}
+
+type folder string
+
+func (f folder) file(name string) string { return filepath.Join(string(f), name+suffix) }
+
+// load removes the files that are damaged: the cluster has what they held, or shows that it is lost.
+func (f folder) load() (records []record, _ error) {
+	entries, err := os.ReadDir(string(f))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	errs := []error{err}
+	for _, entry := range entries {
+		name, ours := strings.CutSuffix(entry.Name(), suffix)
+		if !ours {
+			continue
+		}
+		encoded, err := os.ReadFile(f.file(name))
+		if err != nil {
+			errs = append(errs, err)
+		} else if r, err := decode(name, encoded); err != nil {
+			errs = append(errs, fmt.Errorf("%s was damaged: %w", f.file(name), err), f.remove(name))
+		} else {
+			records = append(records, r)
+		}
+	}
+	return records, errors.Join(errs...)
+}
+
+func decode(name string, encoded []byte) (r record, _ error) {
+	switch err := json.Unmarshal(encoded, &r); {
+	case err != nil:
+		return r, err
+	case r.Baseline != nil && r.Baseline.Status.Phase != v1alpha1.PhaseCompleted,
+		r.Baseline == nil && (r.Share == nil || r.Share.Status.Until == nil || r.Share.Status.Start.IsZero()):
+		return r, errors.New("it holds neither a Completed baseline nor a share")
+	case baseline.Name(r.subject()) != name:
+		return r, errors.New("it is that of another subject")
+	}
+	return r, nil
+}
+
+func (f folder) save(name string, r record) error {
+	err := os.MkdirAll(string(f), 0o700)
+	if err == nil {
+		err = journal.Replace(f.file(name), func(file *os.File) error { return json.NewEncoder(file).Encode(r) })
+	}
+	if err != nil {
+		return fmt.Errorf("save baseline: %w", err)
+	}
+	return nil
+}
+
+func (f folder) remove(name string) error {
+	if err := os.Remove(f.file(name)); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
