@@ -45,7 +45,7 @@ func (l *loader) finish() Bundle {
 	// likely the output of a command that failed.
 	for _, name := range l.blank {
 		if l.documents == 0 && !l.mayBeEmpty {
-			l.failFile(name, "holds no document; expected a RuntimePolicy")
+			l.failFile(name, "holds no document; expected a RuntimePolicy or a DetectionRule")
 		} else {
 			l.note(Position{File: name}, "", "skipped: holds no document")
 		}

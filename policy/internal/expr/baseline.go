@@ -98,11 +98,10 @@ func (l lookup) call(args ...ref.Val) ref.Val {
 	return types.Bool(b != nil && l.ask(b, &read))
 }
 
-// baselineLibrary declares the variable and its methods.
-func baselineLibrary() []cel.EnvOption {
+// baselineMethods declares those of the variable baseline.
+func baselineMethods() []cel.EnvOption {
 	self := baselineType()
 	options := []cel.EnvOption{
-		cel.Variable("baseline", self),
 		cel.Function("completed", cel.MemberOverload("baseline_completed", []*cel.Type{self}, cel.BoolType,
 			cel.UnaryBinding(func(b ref.Val) ref.Val { return types.Bool(b.Value() != nil) }))),
 	}

@@ -4,9 +4,11 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common/ast"
+	"github.com/google/cel-go/common/decls"
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
 	schema "k8s.io/apiserver/pkg/cel"
@@ -18,38 +20,55 @@ const (
 	maxConditionBytes = 4 << 20
 )
 
+// evaluator is what all expressions about events are planned in. It never changes.
+type evaluator struct {
+	env       *cel.Env
+	functions map[string]*decls.FunctionDecl
+}
+
+// sharedEvaluator is made when first needed. A program keeps its environment, which takes 200 kB.
+var sharedEvaluator = sync.OnceValues(func() (evaluator, error) {
+	env, err := newEnv(baselineMethods()...)
+	if err != nil {
+		return evaluator{}, err
+	}
+	return evaluator{env, env.Functions()}, nil
+})
+
 // perEvent compiles and evaluates expressions about an event.
 type perEvent struct {
-	env   *cel.Env
-	meter meter
+	// declared adds the variables to shared. Only checking needs it.
+	shared, declared *cel.Env
+	meter            meter
 	// read holds the parts of the event that they use, each as a path that ends in a dot.
 	read []string
 }
 
-func newPerEvent(event *schema.DeclType, additions ...cel.EnvOption) (perEvent, error) {
-	env, err := newEnv(additions...)
+func newPerEvent(event *schema.DeclType, variables ...cel.EnvOption) (perEvent, error) {
+	shared, err := sharedEvaluator()
 	if err != nil {
 		return perEvent{}, err
 	}
-	options, err := schema.NewDeclTypeProvider(event).EnvOptions(env.CELTypeProvider())
+	p := perEvent{shared: shared.env, meter: meter{functions: shared.functions, limit: maxConditionBytes}}
+	options, err := schema.NewDeclTypeProvider(event).EnvOptions(p.shared.CELTypeProvider())
 	if err == nil {
-		env, err = env.Extend(append(options, cel.Variable("event", event.CelType()))...)
+		p.declared, err = p.shared.Extend(slices.Concat(options, variables, []cel.EnvOption{cel.Variable("event", event.CelType())})...)
 	}
 	if err != nil {
 		return perEvent{}, fmt.Errorf("set up CEL: %w", err)
 	}
-	return perEvent{env: env, meter: meter{functions: env.Functions(), limit: maxConditionBytes}}, nil
+	return p, nil
 }
 
 func (p *perEvent) compile(source string, result *cel.Type) (*cel.Ast, cel.Program, error) {
-	checked, err := check(p.env, source)
+	checked, err := check(p.declared, source)
 	if err != nil {
 		return nil, nil, err
 	}
 	if kind := checked.OutputType(); !kind.IsAssignableType(result) {
 		return nil, nil, invalidf("yields %s, not a %s", cel.FormatCELType(kind), result)
 	}
-	program, err := plan(p.env, checked, &p.meter, maxConditionCost)
+	program, err := plan(p.shared, checked, &p.meter, maxConditionCost)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -28,11 +28,11 @@ type Rule struct {
 
 // NewRule returns a rule about one kind of event, such as "net", that holds always and says nothing.
 func NewRule(kind string, hasBaseline bool) (*Rule, error) {
-	var additions []cel.EnvOption
+	var variables []cel.EnvOption
 	if hasBaseline {
-		additions = baselineLibrary()
+		variables = append(variables, cel.Variable("baseline", baselineType()))
 	}
-	p, err := newPerEvent(ruleEvent(kind), additions...)
+	p, err := newPerEvent(ruleEvent(kind), variables...)
 	if err != nil {
 		return nil, err
 	}
@@ -61,7 +61,7 @@ func (r *Rule) SetMessage(source string) (err error) {
 }
 
 // Done lets go of what only compiling needs.
-func (r *Rule) Done() { r.env = nil }
+func (r *Rule) Done() { r.declared = nil }
 
 func (r *Rule) compile(source string, result *cel.Type) (*cel.Ast, cel.Program, error) {
 	checked, program, err := r.perEvent.compile(source, result)
