@@ -72,7 +72,9 @@ func (r *Rule) ReadsPeer() bool {
 }
 
 // ReadsArguments reports whether it may read those of an exec.
-func (r *Rule) ReadsArguments() bool { return r.expressions.Reads("exec.argv") }
+func (r *Rule) ReadsArguments() bool {
+	return r.expressions.Reads("exec.argv") || r.expressions.Reads("exec.invoked")
+}
 
 // Consults returns the behaviors that the condition asks the baseline about.
 func (r *Rule) Consults() []coverage.Behavior { return slices.Clone(r.expressions.Consults) }

@@ -12,8 +12,8 @@ func newCheckCommand() *cobra.Command {
 	var output string
 	cmd := &cobra.Command{
 		Use:   "check [-o json|yaml] FILE...",
-		Short: "Validate policies offline",
-		Long: `Validate policies, with no network and no privileges.
+		Short: "Validate policies and detection rules offline",
+		Long: `Validate policies and detection rules, with no network and no privileges.
 
 A FILE is YAML or JSON, a folder of such files, or - for standard input.
 Documents of other kinds are skipped with a note. The exit status is 1 if

@@ -104,7 +104,7 @@ type result struct {
 	Version  int           `json:"version"`
 	Valid    bool          `json:"valid"`
 	Policies []validPolicy `json:"policies"`
-	Rules    []validRule   `json:"rules,omitempty"`
+	Rules    []validRule   `json:"rules"`
 	Errors   []problem     `json:"errors"`
 	Notes    []problem     `json:"notes"`
 }
@@ -138,6 +138,7 @@ func renderJSON(bundle policyfile.Bundle) ([]byte, error) {
 		Version:  1,
 		Valid:    len(bundle.Errors) == 0,
 		Policies: make([]validPolicy, len(bundle.Policies)),
+		Rules:    make([]validRule, len(bundle.Rules)),
 		Errors:   problems(bundle.Errors),
 		Notes:    problems(bundle.Notes),
 	}
@@ -147,7 +148,7 @@ func renderJSON(bundle policyfile.Bundle) ([]byte, error) {
 	}
 	for i, rule := range bundle.Rules {
 		source := bundle.RuleSources[i]
-		r.Rules = append(r.Rules, validRule{text.Safe(source.File), source.Line, rule.Name, string(rule.Scope), string(rule.Event), string(rule.Baseline)})
+		r.Rules[i] = validRule{text.Safe(source.File), source.Line, rule.Name, string(rule.Scope), string(rule.Event), string(rule.Baseline)}
 	}
 	var out bytes.Buffer
 	encoder := json.NewEncoder(&out)

@@ -25,8 +25,8 @@ const (
 # Custom resources
 
 Every kind is in ` + "`" + v1alpha1.APIVersion + "`" + ` and is cluster-scoped. ` + "`kubectl get sightline`" + ` lists them all.
-You write only a RuntimePolicy's spec. [Policies](policy.md) gives its syntax, and names the fields that this
-version stores but does not compile. [Status and history](status.md) says how to read the rest.
+You write only the specs of [policies](policy.md) and [detection rules](rules.md). [Baselines](baselines.md) and
+[Status and history](status.md) say how to read the rest.
 `
 )
 

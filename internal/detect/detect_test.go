@@ -208,6 +208,17 @@ func TestAFailureIsAGapThatNamesTheRule(t *testing.T) {
 	}
 }
 
+func TestAFailureTellsNoSecret(t *testing.T) {
+	for _, condition := range []string{"{'a': true}[event.exec.argv[1]]", "{'--token=REDACTED': true}[event.exec.argv[1]]", "baseline.reached(event.exec.invoked)"} {
+		r := rule(t, coverage.Exec, v1alpha1.BaselineOptional, condition)
+		set := detect.Watches(detect.Subject{Ledger: coverage.New(coverage.Options{}), Rules: []*detect.Rule{r}})
+		found := verdicts(set, did(coverage.Exec, "/app", "db://me:hunter2@host", "--token=hunter2"))
+		if err := r.Failure(); len(found) > 0 || err == nil || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%s: got %v and the failure %v", condition, found, err)
+		}
+	}
+}
+
 func TestMessage(t *testing.T) {
 	r := rule(t, coverage.Exec, "", "'--password=hunter2' in event.exec.argv", "message: event.exec.argv[2] + event.exec.argv[1]",
 		"severity: High", "mitre: [T1059]", "cooldown: 1m")

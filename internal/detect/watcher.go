@@ -1,6 +1,7 @@
 package detect
 
 import (
+	"cmp"
 	"time"
 	"unicode/utf8"
 
@@ -34,20 +35,25 @@ func (w *watcher) See(v finding.Violation) (finding.Verdict, bool) {
 	}
 	event := v.Event(pod)
 	holds, err := r.Holds(event, w.known)
-	if err != nil {
-		r.unjudged.CompareAndSwap(nil, new(err))
-		key := coverage.Key{Subject: w.subject, Behavior: coverage.Rule, Kind: coverage.Observation}
-		cause := coverage.Cause{Reason: coverage.RuleError, Message: "rule " + r.Name + ": " + err.Error()}
-		w.ledger.Record(key, cause, v.Time.Add(-repeatDelay), time.Time{})
+	if !holds && err == nil {
+		return finding.Verdict{}, false
 	}
-	if !holds {
+	// The condition judges the real arguments, but a message or an error leaves the node.
+	if r.ReadsArguments() && len(v.Process.Args) > 0 {
+		args := finding.Redact(v.Process.Args)
+		if event.Invoked = args[0]; event.Argv != nil {
+			event.Argv = args
+		}
+		if err != nil {
+			_, err = r.Holds(event, w.known)
+			err = cmp.Or[error](err, policy.FieldError{Field: "spec.condition", Message: "failed on a secret in the arguments, so an operation was not judged"})
+		}
+	}
+	if err != nil {
+		w.fail(err, v.Time)
 		return finding.Verdict{}, false
 	}
 
-	// The condition judges the real arguments, but a message leaves the node.
-	if event.Argv != nil && r.ReadsArguments() {
-		event.Argv = finding.Redact(event.Argv)
-	}
 	message, err := r.Says(event, w.known)
 	if err != nil {
 		r.unsaid.CompareAndSwap(nil, new(err))
@@ -56,6 +62,13 @@ func (w *watcher) See(v finding.Violation) (finding.Verdict, bool) {
 		Policy: r.Name, Generation: r.Generation, Action: finding.Reported,
 		Detection: &finding.Detection{Severity: r.Severity, MITRE: r.MITRE, Message: shorten(message), Cooldown: r.Cooldown},
 	}, true
+}
+
+func (w *watcher) fail(err error, at time.Time) {
+	w.rule.unjudged.CompareAndSwap(nil, &err)
+	key := coverage.Key{Subject: w.subject, Behavior: coverage.Rule, Kind: coverage.Observation}
+	cause := coverage.Cause{Reason: coverage.RuleError, Message: "rule " + w.rule.Name + ": " + err.Error()}
+	w.ledger.Record(key, cause, at.Add(-repeatDelay), time.Time{})
 }
 
 // shorten cuts between characters, and leaves alone the bytes that are not UTF-8.
