@@ -19,6 +19,7 @@ import (
 
 	"github.com/sightline-runtime/sightline/internal/agent"
 	"github.com/sightline-runtime/sightline/internal/sink"
+	"github.com/sightline-runtime/sightline/internal/standalone"
 )
 
 func newAgentCommand() *cobra.Command {
@@ -27,18 +28,23 @@ func newAgentCommand() *cobra.Command {
 		kubeconfig string
 		sinks      string
 		level      slog.Level
+		alone      standaloneFlags
 	)
 	cmd := &cobra.Command{
 		Use:   "agent",
-		Short: "Cover the pods of a Kubernetes node",
+		Short: "Cover the pods of a Kubernetes node, or a machine with no Kubernetes",
 		Long: `Cover the pods of a Kubernetes node. The Helm chart runs this on every node.
+With --standalone, cover a whole machine, with the policies and rules of a folder.
 
 Findings go to standard output as lines of JSON, or where --sinks says, and the
 log to standard error.
 What it enforces stays in force when it ends: see "agent off" and "agent uninstall".`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			switch {
+			switch err := alone.settle(cmd, &opts); {
+			case err != nil:
+				return err
+			case alone.on:
 			case opts.Node == "":
 				return errors.New("the agent needs its node's name: give --node, or set NODE_NAME")
 			case opts.Home == "":
@@ -56,13 +62,16 @@ What it enforces stays in force when it ends: see "agent off" and "agent uninsta
 			}
 			opts.Version, opts.Stdout = buildVersion(), cmd.OutOrStdout()
 			opts.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: level}))
+			signal.Ignore(syscall.SIGPIPE) // so that a closed output is an error to report
+			ctx, stop := untilSignalled(cmd)
+			defer stop()
+			if alone.on {
+				return standalone.Run(ctx, standalone.Options{Options: opts, Folder: alone.folder})
+			}
 			klog.SetSlogLogger(opts.Log)
 			if opts.Config, err = clientConfig(kubeconfig); err != nil {
 				return err
 			}
-			signal.Ignore(syscall.SIGPIPE) // so that a closed output is an error to report
-			ctx, stop := untilSignalled(cmd)
-			defer stop()
 			return agent.Run(ctx, opts)
 		},
 	}
@@ -89,7 +98,8 @@ What it enforces stays in force when it ends: see "agent off" and "agent uninsta
 	addLinkLocalFlag(cmd, &opts.Feeds.AllowLinkLocal)
 	flags.TextVar(&level, "log-level", slog.LevelInfo, "log from `LEVEL` up: debug, info, warn or error")
 	addBackendFlag(cmd, &opts.FileBackends)
-	cmd.AddCommand(newOffCommand(&opts.Folders), newOnCommand(&opts.Folders), newUninstallCommand(&opts.Folders))
+	alone.add(cmd)
+	cmd.AddCommand(newStatusCommand(&opts.Folders), newOffCommand(&opts.Folders), newOnCommand(&opts.Folders), newUninstallCommand(&opts.Folders))
 	return cmd
 }
 

@@ -160,7 +160,7 @@ func (a *agent) assemble() (err error) {
 		hostOptions = func() engine.SubjectOptions { return engine.HostOptions(cgroups) }
 	}
 	a.school = learning.Open(learning.Options{
-		Dir: a.baselineDir(), Node: a.Node, Period: a.LearningPeriod, HostPeriod: a.HostLearningPeriod, Log: a.Log,
+		Dir: a.BaselineDir(), Node: a.Node, Period: a.LearningPeriod, HostPeriod: a.HostLearningPeriod, Log: a.Log,
 	})
 	a.tracker = tracker.New(tracker.Options{
 		Ledger: a.ledger, Engine: a.engine, Journal: a.journal, Pins: pins, Cgroups: cgroups,

@@ -21,7 +21,8 @@ const switchInterval = time.Second
 // SwitchFile is the file that switches the agent off by being there.
 func (f Folders) SwitchFile() string { return filepath.Join(f.State, "off") }
 
-func (f Folders) baselineDir() string { return filepath.Join(f.State, "baselines") }
+// BaselineDir is where baselines are kept, and what has been learned of them so far.
+func (f Folders) BaselineDir() string { return filepath.Join(f.State, "baselines") }
 
 // SwitchedOff returns the cause of every gap while the agent is off, and otherwise nil.
 func (f Folders) SwitchedOff() *coverage.Cause {
@@ -90,7 +91,7 @@ func (f Folders) Uninstall(ctx context.Context) error {
 		return err
 	}
 	defer locked.Close()
-	if err := errors.Join(bpf.RemovePins(f.Pins), locked.Remove(), os.RemoveAll(f.SpoolDir()), os.RemoveAll(f.baselineDir())); err != nil {
+	if err := errors.Join(bpf.RemovePins(f.Pins), locked.Remove(), os.RemoveAll(f.SpoolDir()), os.RemoveAll(f.BaselineDir())); err != nil {
 		return fmt.Errorf("uninstall: %w", err)
 	}
 	return nil

@@ -104,8 +104,10 @@ func unpack(path string) map[string]file {
 	return files
 }
 
-func licence() file {
-	return file{0o644, string(must(os.ReadFile(filepath.Join(repository, "LICENSE"))))}
+func licence() file { return source("LICENSE") }
+
+func source(name string) file {
+	return file{0o644, string(must(os.ReadFile(filepath.Join(repository, name))))}
 }
 
 // openImages checks an OCI archive's digests, and returns its one name and its images by platform.
@@ -219,6 +221,9 @@ func TestRelease(t *testing.T) {
 	} {
 		target, _, _ := strings.Cut(archive, ".")
 		want := map[string]file{"LICENSE": licence()}
+		if strings.HasPrefix(target, "linux") {
+			want["sightline.service"], want["host-rules.yaml"] = source("packaging/sightline.service"), source("charts/sightline/rules/host.yaml")
+		}
 		for _, program := range programs {
 			want[program] = file{0o755, target + "/" + program}
 		}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -45,7 +46,7 @@ func (p packer) release(c chart, platforms []platform) error {
 	})
 }
 
-// programs returns the licence, and the programs that run on a platform.
+// programs returns the licence, the programs that run on a platform and, for Linux, what a standalone host needs.
 func (p packer) programs(target platform) ([]entry, error) {
 	names := []string{"kubectl-sightline"}
 	switch target.os {
@@ -59,6 +60,14 @@ func (p packer) programs(target platform) ([]entry, error) {
 		return nil, err
 	}
 	entries := []entry{licence}
+	if target.os == "linux" {
+		unit, unitErr := readEntry("sightline.service", dataMode, p.source, "packaging", "sightline.service")
+		rules, rulesErr := readEntry("host-rules.yaml", dataMode, p.source, "charts", "sightline", "rules", "host.yaml")
+		if err := errors.Join(unitErr, rulesErr); err != nil {
+			return nil, err
+		}
+		entries = append(entries, unit, rules)
+	}
 	for _, name := range names {
 		program, err := readEntry(name, programMode, p.bin, target.String(), name)
 		if err != nil {

@@ -38,7 +38,9 @@ func TestSoakMakeDist(t *testing.T) {
 	} {
 		target, _, _ := strings.Cut(archive, ".")
 		files := unpack(prefix + archive)
-		delete(files, "LICENSE")
+		for _, data := range []string{"LICENSE", "sightline.service", "host-rules.yaml"} {
+			delete(files, data)
+		}
 		if len(files) != programs {
 			t.Errorf("%s has %d programs, want %d", archive, len(files), programs)
 		}
