@@ -20,6 +20,7 @@ import (
 
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
 	"github.com/sightline-runtime/sightline/coverage"
+	"github.com/sightline-runtime/sightline/internal/baseline"
 	"github.com/sightline-runtime/sightline/internal/heartbeat"
 )
 
@@ -32,6 +33,7 @@ func neverAllowed() []string {
 		"create pods " + home, "patch pods " + home, "delete pods " + home, "create pods/exec " + home, "get pods/log default",
 		"create serviceaccounts/token " + home, "patch daemonsets.apps " + home, "patch nodes", "get nodes/proxy", "patch namespaces",
 		"create runtimepolicies.sightline.dev", "update runtimepolicies.sightline.dev", "patch runtimepolicies.sightline.dev",
+		"create detectionrules.sightline.dev", "update detectionrules.sightline.dev", "delete detectionrules.sightline.dev",
 		"delete runtimepolicies.sightline.dev", "patch leases.coordination.k8s.io kube-node-lease",
 		"update customresourcedefinitions.apiextensions.k8s.io", "delete validatingadmissionpolicybindings.admissionregistration.k8s.io",
 	}
@@ -67,30 +69,35 @@ func (c cluster) wantAccess(t *testing.T, user string, allowed, denied []string)
 
 func (c cluster) roles(t *testing.T) {
 	const (
-		writeStatus  = "update runtimepolicies.sightline.dev/status"
-		writeReport  = "patch nodecoverages.sightline.dev"
-		writeHistory = "delete coveragegaps.sightline.dev"
-		writeLease   = "patch leases.coordination.k8s.io " + home
-		readHistory  = "list coveragegaps.sightline.dev"
-		readLogs     = "get pods/log " + home
+		writeStatus   = "update runtimepolicies.sightline.dev/status"
+		writeReport   = "patch nodecoverages.sightline.dev"
+		writeHistory  = "delete coveragegaps.sightline.dev"
+		writeLease    = "patch leases.coordination.k8s.io " + home
+		readHistory   = "list coveragegaps.sightline.dev"
+		writeBaseline = "update baselines.sightline.dev"
+		writeShare    = "patch baselineshares.sightline.dev"
+		readLogs      = "get pods/log " + home
 	)
 	c.wantAccess(t, account("sightline-agent"), []string{
 		"watch pods", "watch services", "watch endpointslices.discovery.k8s.io", writeReport, writeLease,
-	}, append(neverAllowed(), "create reports.openreports.io default", "get configmaps default/paths",
-		writeStatus, writeHistory, readHistory, readLogs, "list nodes", "create events "+home, "update clustercoverages.sightline.dev",
-		// The admission policy does not judge deletions.
+		"watch nodes", "watch detectionrules.sightline.dev", "watch baselines.sightline.dev", writeShare,
+	}, append(neverAllowed(), writeBaseline, "create baselines.sightline.dev", "delete baselines.sightline.dev", "update detectionrules.sightline.dev/status",
+		"create reports.openreports.io default", "get configmaps default/paths",
+		writeStatus, writeHistory, readHistory, readLogs, "create events "+home, "update clustercoverages.sightline.dev",
+		// The admission policies do not judge deletions.
+		"delete baselineshares.sightline.dev", "deletecollection baselineshares.sightline.dev",
 		"delete nodecoverages.sightline.dev", "deletecollection nodecoverages.sightline.dev",
 		"delete leases.coordination.k8s.io "+home, "deletecollection leases.coordination.k8s.io "+home))
-	c.wantAccess(t, account("sightline-controller"), []string{writeStatus, writeHistory, writeLease}, append(neverAllowed(),
-		writeReport, "create nodecoverages.sightline.dev", "update nodecoverages.sightline.dev", readLogs, "list daemonsets.apps"))
+	c.wantAccess(t, account("sightline-controller"), []string{writeStatus, writeHistory, writeLease, writeBaseline}, append(neverAllowed(),
+		writeReport, writeShare, "create nodecoverages.sightline.dev", "update nodecoverages.sightline.dev", readLogs, "list daemonsets.apps"))
 
 	c.run(t, "kubectl create clusterrolebinding auditor --clusterrole=sightline-auditor --user=auditor")
 	c.run(t, "kubectl create clusterrolebinding viewer --clusterrole=sightline-viewer --user=viewer --user=support")
 	c.run(t, "kubectl create rolebinding support --clusterrole=sightline-support --user=support")
-	readOnly := append(neverAllowed(), writeStatus, writeReport, writeHistory, writeLease)
+	readOnly := append(neverAllowed(), writeStatus, writeReport, writeHistory, writeLease, writeBaseline, writeShare)
 	c.wantAccess(t, "support", []string{"list pods", readLogs}, readOnly)
-	c.wantAccess(t, "viewer", []string{"list pods", readHistory}, append(readOnly, readLogs))
-	c.wantAccess(t, "auditor", []string{readHistory}, append(readOnly, readLogs, "list pods"))
+	c.wantAccess(t, "viewer", []string{"list pods", readHistory, "get baselines.sightline.dev"}, append(readOnly, readLogs))
+	c.wantAccess(t, "auditor", []string{readHistory}, append(readOnly, readLogs, "list pods", "get baselines.sightline.dev"))
 }
 
 // refusal returns nil if a request was forbidden for the given reason.
@@ -101,7 +108,7 @@ func refusal(err error, reason string) error {
 	return errors.Join(fmt.Errorf("the request was not refused with %q", reason), err)
 }
 
-// collection is one of the two kinds that agents write.
+// collection is one of the kinds that agents write.
 type collection struct {
 	path string
 	make func(metav1.ObjectMeta) metav1.Object
@@ -147,7 +154,7 @@ func client(config *rest.Config, err error) rest.Interface {
 // agentOn returns a client with the token that the kubelet would give the agent of a new node.
 func (c cluster) agentOn(t *testing.T, daemonSet object, node string) rest.Interface {
 	must(c.admin.CoreV1().Nodes().Create(t.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node}}, metav1.CreateOptions{}))
-	pod := must(c.admin.CoreV1().Pods(home).Create(t.Context(), podOf(daemonSet, strings.ReplaceAll("agent-"+node, ".", "-"), node), metav1.CreateOptions{}))
+	pod := must(c.admin.CoreV1().Pods(home).Create(t.Context(), podOf(daemonSet, strings.ReplaceAll("agent-"+node[:min(len(node), 40)]+"0", ".", "-"), node), metav1.CreateOptions{}))
 	return client(c.AsPod(t.Context(), pod))
 }
 
@@ -174,6 +181,8 @@ func (c cluster) admission(t *testing.T) {
 		}
 	}
 
+	c.shareAdmission(t, one, two, c.agentOn(t, daemonSet, strings.Repeat("long.", 45)+"name"))
+
 	controller := client(c.AsServiceAccount(t.Context(), home, "sightline-controller"))
 	for _, name := range []string{heartbeat.Controller, heartbeat.Election} {
 		namesake := c.agentOn(t, daemonSet, name)
@@ -186,6 +195,29 @@ func (c cluster) admission(t *testing.T) {
 		); err != nil {
 			t.Errorf("%s: %v", name, err)
 		}
+	}
+}
+
+func (c cluster) shareAdmission(t *testing.T, one, two, long rest.Interface) {
+	const path, notItsOwn, misnamed = "/apis/sightline.dev/v1alpha1/baselineshares", "only the shares of that node", "named after its baseline"
+	create := func(as rest.Interface, name, of, node string, dryRun ...string) error {
+		return collection{path, func(meta metav1.ObjectMeta) metav1.Object {
+			share := &v1alpha1.BaselineShare{TypeMeta: metav1.TypeMeta{APIVersion: v1alpha1.APIVersion, Kind: "BaselineShare"}, ObjectMeta: meta}
+			share.Spec = v1alpha1.BaselineShareSpec{Node: node, Baseline: of, Subject: v1alpha1.BaselineSubject{Kind: v1alpha1.SubjectContainer}}
+			share.Status.Start = metav1.Now()
+			return share
+		}}.create(t, as, metav1.ObjectMeta{Name: name}, dryRun...)
+	}
+	eventually(t, func() error { return refusal(create(one, "web.two", "web", "two", metav1.DryRunAll), notItsOwn) })
+	longName := strings.Repeat("long.", 45) + "name"
+	if err := errors.Join(
+		create(one, baseline.ShareName("web", "one"), "web", "one"), create(two, "web.two", "web", "two"),
+		create(long, baseline.ShareName("web", longName), "web", longName),
+		refusal(create(one, "db.two", "db", "one"), misnamed),
+		refusal(create(one, "db.two.one", "db.two", "one"), misnamed),
+		refusal(collection{path: path}.patch(t, one, "web.two"), notItsOwn), collection{path: path}.patch(t, two, "web.two"),
+	); err != nil {
+		t.Error(err)
 	}
 }
 

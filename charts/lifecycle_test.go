@@ -29,12 +29,23 @@ func (c cluster) install(t *testing.T) {
 	if err := os.WriteFile(crd, bytes.ReplaceAll(must(os.ReadFile(crd)), []byte("- rpol\n"), []byte("- earlier\n")), 0o644); err != nil {
 		t.Fatal(err)
 	}
-	notes := c.run(t, "helm install sightline --create-namespace", earlier)
+	notes := c.run(t, "helm install sightline --create-namespace --set=defaultRules.enabled=true", earlier)
 	if !strings.Contains(notes, "kubectl -n "+home+" rollout status daemonset/sightline-agent\n") || strings.Contains(notes, "WARNING") {
 		t.Errorf("the notes are:\n%s", notes)
 	}
 	eventually(t, func() error { return c.Apply(t.Context(), []byte(policy)) })
 	c.wantShortName(t, "earlier")
+	c.wantPack(t)
+}
+
+// wantPack compares the rules in the cluster with those of the chart under some flags.
+func (c cluster) wantPack(t *testing.T, flags ...string) {
+	t.Helper()
+	want := slices.Sorted(maps.Keys(pack(t, flags...)))
+	got := strings.Fields(c.run(t, "kubectl get detectionrules --output=jsonpath={.items[*].metadata.name}"))
+	if diff := cmp.Diff(want, got); diff != "" || len(got) == 0 {
+		t.Errorf("the rules (-want +got):\n%s", diff)
+	}
 }
 
 func (c cluster) wantShortName(t *testing.T, want string) {
@@ -69,11 +80,13 @@ func (c cluster) podSecurity(t *testing.T) {
 }
 
 func (c cluster) upgrade(t *testing.T) {
-	notes := c.run(t, "helm upgrade sightline --set=agent.nri.enabled=false", chart, custom)
+	notes := c.run(t, "helm upgrade sightline --set=agent.nri.enabled=false,defaultRules.enabled=true", chart, custom)
 	if !strings.Contains(notes, "WARNING: NRI is off") {
 		t.Errorf("the notes are:\n%s", notes)
 	}
 	c.wantShortName(t, "rpol")
+	// The release now has the rules that its install made as hooks, as the uninstall will show.
+	c.wantPack(t, custom)
 	c.run(t, "kubectl get runtimepolicy/kept daemonset/watch-agent poddisruptionbudget/watch-controller")
 }
 
@@ -81,6 +94,9 @@ func (c cluster) upgrade(t *testing.T) {
 func (c cluster) reinstall(t *testing.T) {
 	c.run(t, "helm install sightline --server-side=false", chart, custom)
 	c.run(t, "kubectl get runtimepolicy/kept")
+	if left := c.run(t, "kubectl get detectionrules --output=name"); left != "" {
+		t.Errorf("the last release left its rules:\n%s", left)
+	}
 }
 
 // ours returns the objects that have the chart's labels, of every kind that it can make.

@@ -194,6 +194,9 @@ func TestTheSchemaRefuses(t *testing.T) {
 		"alerts.sourceDonw.enabled=false":                                        "sourceDonw",
 		"alerts.sourceDown.for=1.5h":                                             "for",
 		"alerts.attachFailures.window=0s":                                        "window",
+		"host.machineID=machine-id":                                              "machineID",
+		"baselines.learningPeriod=0s":                                            "learningPeriod",
+		"defaultRules.podSelector.matchLabel.app=web":                            "matchLabel",
 		"namePrefix=Sight":                                                       "namePrefix",
 	} {
 		_, err := helm(t, "template", chart, "--set", setting)

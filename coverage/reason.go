@@ -28,6 +28,7 @@ const (
 	BaselinePartial       Reason = "BaselinePartial"
 	ExportFailing         Reason = "ExportFailing"
 	SwitchedOff           Reason = "SwitchedOff"
+	HostUnwatched         Reason = "HostUnwatched"
 )
 
 // Reasons returns every reason, in the catalogue's order.
@@ -160,4 +161,8 @@ var catalogue = [...]description{{
 	SwitchedOff, Blind,
 	"Someone switched the agent off on this node, so nothing is watched or refused there.",
 	"Run `sightline agent on` on the node, or remove the file named.",
+}, {
+	HostUnwatched, Blind,
+	"A rule selects a host whose agent watches only pods.",
+	"Set the chart's `host.enabled`, or leave the node out with the rule's `nodeSelector`.",
 }}

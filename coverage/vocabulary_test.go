@@ -34,7 +34,7 @@ func TestEveryReasonHasItsStateMeaningAndRemedy(t *testing.T) {
 		blind: {
 			"KernelUnsupported", "PermissionDenied", "InitFailed", "ReaderFailed", "DependencyUnavailable",
 			"CanaryMissed", "AttachFailed", "AttachedLate", "DiscoveryLost", "SandboxedRuntime",
-			"CapacityExceeded", "IdentityPending", "BaselineLearning", "SwitchedOff",
+			"CapacityExceeded", "IdentityPending", "BaselineLearning", "SwitchedOff", "HostUnwatched",
 		},
 		degraded: {"UnobservedRoute", "EventsDropped", "RuleError", "BaselinePartial", "ExportFailing"},
 		unknown:  {"AgentMissing", "AgentDown", "ReportStale", "ControllerDown"},

@@ -64,7 +64,7 @@ type GapRecord struct {
 type GapSummary struct {
 	// Nodes names the node, or counts them.
 	Nodes string `json:"nodes"`
-	// Pods names the pod, or counts them.
+	// Pods names the pod, or counts them, and says if hosts had the gap.
 	Pods string `json:"pods"`
 	// Lost is observation, enforcement, both or, if no pod is named, certainty.
 	Lost string `json:"lost"`
@@ -88,9 +88,11 @@ type GapInterval struct {
 	Unobserved []coverage.Behavior `json:"unobserved,omitempty"`
 	// Unenforced holds the behaviors that may have gone unrefused.
 	Unenforced []coverage.Behavior `json:"unenforced,omitempty"`
-	// Containers holds those that had the gap. With none, and without AnyPod,
-	// the interval is the node's own, and its pods are in other intervals.
+	// Containers holds those that had the gap. With none, and without AnyPod
+	// or Host, the interval is the node's own, and its pods are in other intervals.
 	Containers []ContainerRef `json:"containers,omitempty"`
+	// Host is set if the node's host had the gap: what runs outside its pods.
+	Host bool `json:"host,omitempty"`
 	// AnyPod is set if nobody can say who had the gap: it may have been any
 	// behavior of any pod on the node or, with no node, in the cluster.
 	AnyPod bool `json:"anyPod,omitempty"`

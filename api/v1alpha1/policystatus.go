@@ -18,7 +18,7 @@ const (
 	ConditionEnforcementAvailable = "EnforcementAvailable"
 	// ConditionObservationAvailable says that violations are reported from every selected container.
 	ConditionObservationAvailable = "ObservationAvailable"
-	// ConditionPodsMatched says that the selectors match a pod.
+	// ConditionPodsMatched says that the selectors match a pod or, for a rule on hosts, a node.
 	ConditionPodsMatched = "PodsMatched"
 	// ConditionTargetsValid says that every value can be used.
 	ConditionTargetsValid = "TargetsValid"
@@ -40,12 +40,13 @@ const (
 	ReasonEnforcementUnavailable = "EnforcementUnavailable"
 	ReasonObservationUnavailable = "ObservationUnavailable"
 	ReasonNoMatchingPods         = "NoMatchingPods"
+	ReasonNoMatchingNodes        = "NoMatchingNodes"
 	ReasonOnlyExcludedPods       = "OnlyExcludedPods"
 	ReasonUnusableTargets        = "UnusableTargets"
 )
 
-// RuntimePolicyStatus is the controller's judgement of a policy. Its size does
-// not depend on the cluster's.
+// RuntimePolicyStatus is the controller's judgement of a policy or of a
+// detection rule. Its size does not depend on the cluster's.
 type RuntimePolicyStatus struct {
 	// ObservedGeneration is the generation of the spec that the status describes.
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
@@ -53,7 +54,8 @@ type RuntimePolicyStatus struct {
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
-	// Nodes counts the nodes that should have an agent.
+	// Nodes counts the nodes that should have an agent. For a rule on hosts,
+	// it counts those of them that the rule selects.
 	// +optional
 	Nodes NodeCounts `json:"nodes,omitzero"`
 	// Pods counts the pods that the policy selects.
@@ -139,4 +141,8 @@ type Expectation struct {
 	PodSelector *metav1.LabelSelector `json:"podSelector,omitempty"`
 	// NamespaceSelector is that generation's.
 	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector,omitempty"`
+	// Host is set for a detection rule whose subjects are hosts.
+	Host bool `json:"host,omitempty"`
+	// NodeSelector is that generation's.
+	NodeSelector *metav1.LabelSelector `json:"nodeSelector,omitempty"`
 }

@@ -126,7 +126,7 @@ agent:
   # @type map of strings
   podAnnotations: {}
 
-# The Deployment that judges the agents' reports, and writes policy status and history.
+# The Deployment that judges the agents' reports, and writes status, history and baselines.
 controller:
   # One leads and the rest stand by. With none, `kubectl sightline` answers "could not tell".
   replicas: 1
@@ -187,6 +187,48 @@ controller:
   # More annotations for the pods.
   # @type map of strings
   podAnnotations: {}
+
+# The nodes themselves as subjects: all that runs outside pods. See [Hosts](hosts.md).
+host:
+  # Learn each node's baseline, and apply the rules whose scope is `Host`.
+  enabled: false
+  # The node's machine-id. Its folder is mounted, so that an agent starts on a node that has none.
+  # @type path
+  machineID: /etc/machine-id
+  # How long a host's baseline learns. Zero means `baselines.learningPeriod`.
+  # @type duration or zero
+  learningPeriod: 0s
+
+# What is learned of containers and hosts. See [Baselines](baselines.md).
+baselines:
+  # How long a baseline learns, from the first sight of its subject on any node.
+  # @type duration
+  learningPeriod: 1h
+  # How long a baseline is kept once nothing that runs has it.
+  # @type duration
+  retention: 720h
+  # The most baselines to keep. Those that are longest out of use go first, and none that is in use.
+  # @type positive integer
+  max: 2000
+
+# The pack of [detection rules](rules.md) in the chart's folder `rules`.
+defaultRules:
+  # Install it. The containers that it selects have their baselines learned. Its rules for hosts need `host.enabled`.
+  enabled: false
+  # The names of rules to leave out.
+  # @type []object name
+  exclude: []
+  # The pods that it selects. Empty selects all.
+  # @type LabelSelector
+  podSelector: {}
+  # The namespaces of those pods.
+  # @type LabelSelector
+  namespaceSelector: {}
+  # The hosts that it selects. One that no agent reaches is `AgentMissing`.
+  # @type LabelSelector
+  nodeSelector:
+    matchExpressions:
+      - {key: kubernetes.io/os, operator: NotIn, values: [windows]}
 
 # Where the agents send findings.
 findings:
@@ -584,7 +626,7 @@ crds:
   # Install and upgrade them with the release. Otherwise apply the chart's `crd-manifests` first.
   install: true
 
-# The ValidatingAdmissionPolicy that confines each agent to its own node's NodeCoverage and Lease.
+# The ValidatingAdmissionPolicy that confines each agent to its own node's NodeCoverage, Lease and BaselineShares.
 admissionPolicy:
   # Without it, one node's agent can forge another's report.
   enabled: true

@@ -51,6 +51,8 @@ controller:
   extraEnv: [{name: GOGC, value: "50"}]
   podLabels: {tier: control}
   podAnnotations: {example.com/owner: security}
+host: {enabled: true, machineID: /var/lib/dbus/machine-id, learningPeriod: 24h}
+baselines: {learningPeriod: 10m, retention: 48h, max: 2000000}
 findings:
   cluster: north
   secrets: [siem]

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // schema is as much of JSON Schema draft 7 as the chart needs. Helm 3 reads no later draft.
@@ -88,6 +89,7 @@ func (d definitions) named(kind string) *schema {
 	for _, t := range []reflect.Type{
 		reflect.TypeFor[corev1.Affinity](), reflect.TypeFor[corev1.EnvVar](), reflect.TypeFor[corev1.LocalObjectReference](),
 		reflect.TypeFor[corev1.ResourceRequirements](), reflect.TypeFor[corev1.SecurityContext](), reflect.TypeFor[corev1.Toleration](),
+		reflect.TypeFor[metav1.LabelSelector](),
 	} {
 		if t.Name() == kind {
 			return d.reflected(t)

@@ -86,7 +86,7 @@ func valuesPage(values []value) string {
 	page.WriteString("# Chart values\n\n" +
 		"Set these with `helm install --set KEY=VALUE` or `--values FILE`; [Install](install.md) shows how. Helm\n" +
 		"refuses an unknown key at any depth, or a value of the wrong form. A type with a capital letter is that\n" +
-		"of the Kubernetes Pod API. Helm merges a map into its default and replaces a list; `null` removes a\n" +
+		"of the Kubernetes API. Helm merges a map into its default and replaces a list; `null` removes a\n" +
 		"default map or one of its keys.\n")
 	var general []value
 	for _, v := range values {

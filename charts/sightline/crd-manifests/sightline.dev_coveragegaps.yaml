@@ -97,8 +97,8 @@ spec:
                       type: boolean
                     containers:
                       description: |-
-                        Containers holds those that had the gap. With none, and without AnyPod,
-                        the interval is the node's own, and its pods are in other intervals.
+                        Containers holds those that had the gap. With none, and without AnyPod
+                        or Host, the interval is the node's own, and its pods are in other intervals.
                       items:
                         description: |-
                           ContainerRef names a container. Where too many were folded into one gap, Pod
@@ -122,6 +122,10 @@ spec:
                       description: End is absent while the interval is open.
                       format: date-time
                       type: string
+                    host:
+                      description: 'Host is set if the node''s host had the gap: what
+                        runs outside its pods.'
+                      type: boolean
                     message:
                       description: Message is the underlying error.
                       type: string
@@ -186,7 +190,8 @@ spec:
                     description: Nodes names the node, or counts them.
                     type: string
                   pods:
-                    description: Pods names the pod, or counts them.
+                    description: Pods names the pod, or counts them, and says if hosts
+                      had the gap.
                     type: string
                 required:
                 - duration

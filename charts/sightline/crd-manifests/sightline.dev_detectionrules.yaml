@@ -403,6 +403,10 @@ spec:
                     description: Generation is the policy's.
                     format: int64
                     type: integer
+                  host:
+                    description: Host is set for a detection rule whose subjects are
+                      hosts.
+                    type: boolean
                   mode:
                     description: Mode is that generation's.
                     type: string
@@ -413,6 +417,52 @@ spec:
                     type: boolean
                   namespaceSelector:
                     description: NamespaceSelector is that generation's.
+                    properties:
+                      matchExpressions:
+                        description: matchExpressions is a list of label selector
+                          requirements. The requirements are ANDed.
+                        items:
+                          description: |-
+                            A label selector requirement is a selector that contains values, a key, and an operator that
+                            relates the key and values.
+                          properties:
+                            key:
+                              description: key is the label key that the selector
+                                applies to.
+                              type: string
+                            operator:
+                              description: |-
+                                operator represents a key's relationship to a set of values.
+                                Valid operators are In, NotIn, Exists and DoesNotExist.
+                              type: string
+                            values:
+                              description: |-
+                                values is an array of string values. If the operator is In or NotIn,
+                                the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                the values array must be empty. This array is replaced during a strategic
+                                merge patch.
+                              items:
+                                type: string
+                              type: array
+                              x-kubernetes-list-type: atomic
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: |-
+                          matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                          map is equivalent to an element of matchExpressions, whose key field is "key", the
+                          operator is "In", and the values array contains only "value". The requirements are ANDed.
+                        type: object
+                    type: object
+                    x-kubernetes-map-type: atomic
+                  nodeSelector:
+                    description: NodeSelector is that generation's.
                     properties:
                       matchExpressions:
                         description: matchExpressions is a list of label selector
@@ -508,7 +558,9 @@ spec:
                 - mode
                 type: object
               nodes:
-                description: Nodes counts the nodes that should have an agent.
+                description: |-
+                  Nodes counts the nodes that should have an agent. For a rule on hosts,
+                  it counts those of them that the rule selects.
                 properties:
                   expected:
                     description: Expected is the number of nodes that the agents'

@@ -261,7 +261,7 @@ groups:
       - alert: SightlineGapOpen
         expr: |-
           node_reason:sightline_gaps_open:since
-          and node_reason:sightline_gaps_open:current{reason=~"KernelUnsupported|PermissionDenied|InitFailed|ReaderFailed|DependencyUnavailable|CanaryMissed|AttachedLate|DiscoveryLost|SandboxedRuntime|IdentityPending|SwitchedOff"} > 0
+          and node_reason:sightline_gaps_open:current{reason=~"KernelUnsupported|PermissionDenied|InitFailed|ReaderFailed|DependencyUnavailable|CanaryMissed|AttachedLate|DiscoveryLost|SandboxedRuntime|IdentityPending|SwitchedOff|HostUnwatched"} > 0
           unless on (cluster, k8s_node_name) node:sightline_node_excused:bool == 1
           unless max by (cluster, k8s_node_name, reason) (
             increase(sightline_attach_failures_total[{{ .freshness }}])

@@ -21,6 +21,28 @@ spec:
       reason: Forbidden
       message: an agent may not write the controller's Leases, whatever its node is called
 {{ include "sightline.admissionBinding" $id }}
+{{- $id = list . "shares" }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {{- include "sightline.clusterMetadata" $id | nindent 2 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [sightline.dev], apiVersions: ["*"], resources: [baselineshares], operations: [CREATE, UPDATE]}
+  {{- include "sightline.fromAnAgent" . | nindent 2 }}
+    - expression: "[object, oldObject].all(share, share == null || share.spec.node == variables.node)"
+      reason: Forbidden
+      messageExpression: "'the agent of node ' + variables.node + ' may write only the shares of that node'"
+    {{- /* Or it could take the name that another's share needs. A node's name that would be too long is cut, and ends in a hash. */}}
+    - expression: >-
+        !object.spec.baseline.contains('.') && (
+        size(variables.node) <= 189 ? object.metadata.name == object.spec.baseline + '.' + variables.node :
+        object.metadata.name.startsWith(object.spec.baseline + '.' + variables.node.substring(0, 150)))
+      reason: Forbidden
+      message: a share must be named after its baseline and its node
+{{ include "sightline.admissionBinding" $id }}
 {{- if include "sightline.writesReports" . }}
 {{- $id = list . "reports" }}
 ---

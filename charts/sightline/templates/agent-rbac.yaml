@@ -7,11 +7,13 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {{- include "sightline.clusterMetadata" $id | nindent 2 }}
 rules:
-  - {apiGroups: [""], resources: [namespaces, pods, services], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [pods, services], verbs: [list, watch]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
-  - {apiGroups: [""], resources: [nodes], verbs: [get]}
+  - {apiGroups: [""], resources: [namespaces, nodes], verbs: [get, list, watch]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
-  - {apiGroups: [sightline.dev], resources: [runtimepolicies], verbs: [list, watch]}
+  - {apiGroups: [sightline.dev], resources: [detectionrules, runtimepolicies], verbs: [list, watch]}
+  - {apiGroups: [sightline.dev], resources: [baselines], verbs: [get, list, watch]}
+  - {apiGroups: [sightline.dev], resources: [baselineshares], verbs: [get, create, patch]}
   - {apiGroups: [sightline.dev], resources: [nodecoverages], verbs: [get, create, patch]}
   {{- if include "sightline.writesReports" . }}
   - {apiGroups: [openreports.io], resources: [reports], verbs: [get, create, update]}

@@ -1,5 +1,6 @@
 {{- $id := list . "agent" }}
 {{- $agent := .Values.agent }}
+{{- $host := .Values.host }}
 {{- $findings := .Values.findings }}
 {{- $sinks := dict "sinks" $findings.sinks }}
 {{- with $findings.cluster | default .Values.telemetry.clusterName }}{{ $_ := set $sinks "cluster" . }}{{ end }}
@@ -45,6 +46,14 @@ spec:
             {{- if $agent.fetch.allowLinkLocal }}
             - --allow-link-local
             {{- end }}
+            - --learning-period={{ .Values.baselines.learningPeriod }}
+            {{- if $host.enabled }}
+            - --host
+            {{- if include "sightline.seconds" $host.learningPeriod | int }}
+            - --host-learning-period={{ $host.learningPeriod }}
+            {{- end }}
+            - {{ printf "--machine-id=/host/etc/%s" (base $host.machineID) | quote }}
+            {{- end }}
             - --log-level={{ $agent.logLevel }}
             {{- range $agent.backends }}
             - {{ printf "--backend=%s" . | quote }}
@@ -72,6 +81,9 @@ spec:
             {{- if $agent.nri.enabled }}
             - {name: nri, mountPath: /var/run/nri, readOnly: true}
             {{- end }}
+            {{- if $host.enabled }}
+            - {name: machine-id, mountPath: /host/etc, readOnly: true}
+            {{- end }}
             - {name: sinks, mountPath: /etc/sightline/sinks, readOnly: true}
             {{- range $i, $name := $findings.secrets }}
             - {name: secret-{{ $i }}, mountPath: /etc/sightline/secrets/{{ $name }}, readOnly: true}
@@ -88,6 +100,11 @@ spec:
         {{- /* The folder, since the runtime makes a new socket each time that it starts. */}}
         - name: nri
           hostPath: {path: {{ dir $agent.nri.socket | quote }}, type: DirectoryOrCreate}
+        {{- end }}
+        {{- if $host.enabled }}
+        {{- /* The folder: a mount of a file that is missing would keep the agent from the node's pods too. */}}
+        - name: machine-id
+          hostPath: {path: {{ dir $host.machineID | quote }}, type: Directory}
         {{- end }}
         - name: sinks
           configMap: {name: {{ include "sightline.name" $id }}}

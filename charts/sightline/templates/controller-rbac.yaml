@@ -9,8 +9,10 @@ metadata: {{- include "sightline.clusterMetadata" $id | nindent 2 }}
 rules:
   - {apiGroups: [""], resources: [namespaces, nodes, pods], verbs: [list, watch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
-  - {apiGroups: [sightline.dev], resources: [nodecoverages, runtimepolicies], verbs: [list, watch]}
-  - {apiGroups: [sightline.dev], resources: [runtimepolicies/status], verbs: [update]}
+  - {apiGroups: [sightline.dev], resources: [detectionrules, nodecoverages, runtimepolicies], verbs: [list, watch]}
+  - {apiGroups: [sightline.dev], resources: [detectionrules/status, runtimepolicies/status], verbs: [update]}
+  - {apiGroups: [sightline.dev], resources: [baselines], verbs: [get, list, watch, create, update, delete]}
+  - {apiGroups: [sightline.dev], resources: [baselineshares], verbs: [get, list, watch, delete]}
   - {apiGroups: [sightline.dev], resources: [coveragegaps], verbs: [list, watch, create, update, delete]}
   - {apiGroups: [sightline.dev], resources: [namespacecoverages], verbs: [list, create, update, delete]}
   - {apiGroups: [sightline.dev], resources: [clustercoverages], verbs: [get, create, update]}

@@ -30,6 +30,8 @@ spec:
             - --agent-daemonset={{ include "sightline.name" (list . "agent") }}
             - --gap-retention={{ $controller.history.retention }}
             - --max-gaps={{ int $controller.history.maxGaps }}
+            - --baseline-retention={{ .Values.baselines.retention }}
+            - --max-baselines={{ int .Values.baselines.max }}
             - --log-level={{ $controller.logLevel }}
             {{- if $controller.pprof.enabled }}
             - --pprof-addr=127.0.0.1:{{ int $controller.pprof.port }}

@@ -14,8 +14,8 @@ metadata:
   {{- include "sightline.uninstallHook" 0 | nindent 2 }}
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [list]}
-  - {apiGroups: [sightline.dev], resources: [runtimepolicies], verbs: [list]}
-  - {apiGroups: [sightline.dev], resources: [runtimepolicies/status], verbs: [update]}
+  - {apiGroups: [sightline.dev], resources: [detectionrules, runtimepolicies], verbs: [list]}
+  - {apiGroups: [sightline.dev], resources: [detectionrules/status, runtimepolicies/status], verbs: [update]}
   - {apiGroups: [sightline.dev], resources: [nodecoverages], verbs: [deletecollection]}
   - {apiGroups: [sightline.dev], resources: [clustercoverages], verbs: [get, update]}
 ---

@@ -11,7 +11,7 @@ kind: ClusterRole
 metadata: {{- include "sightline.clusterMetadata" (list . "viewer") | nindent 2 }}
 rules:
   - apiGroups: [sightline.dev]
-    resources: [clustercoverages, coveragegaps, namespacecoverages, nodecoverages, runtimepolicies]
+    resources: [baselines, baselineshares, clustercoverages, coveragegaps, detectionrules, namespacecoverages, nodecoverages, runtimepolicies]
     verbs: [get, list, watch]
   - {apiGroups: [""], resources: [namespaces, nodes, pods], verbs: [get, list, watch]}
   - {apiGroups: [apps], resources: [daemonsets], verbs: [get, list, watch]}
