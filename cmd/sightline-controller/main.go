@@ -1,4 +1,4 @@
-// Command sightline-controller judges the agents' reports and silence, and writes policy status and the history of gaps.
+// Command sightline-controller judges the agents' reports and silence, and writes status, the history of gaps and baselines.
 package main
 
 import (
@@ -83,7 +83,7 @@ func newCommand() *cobra.Command {
 	)
 	root := &cobra.Command{
 		Use:           "sightline-controller --agent-daemonset NAME",
-		Short:         "Judge the agents' reports and silence, and write policy status and the history of gaps",
+		Short:         "Judge the agents' reports and silence, and write status, the history of gaps and baselines",
 		Version:       buildVersion(),
 		Args:          cobra.NoArgs,
 		SilenceErrors: true,
@@ -96,6 +96,10 @@ func newCommand() *cobra.Command {
 				return errors.New("--gap-retention must be positive")
 			case options.MaxGaps <= 0:
 				return errors.New("--max-gaps must be positive")
+			case options.Baselines.Retention <= 0:
+				return errors.New("--baseline-retention must be positive")
+			case options.Baselines.Max <= 0:
+				return errors.New("--max-baselines must be positive")
 			}
 			if options.Config, options.Logger, err = conn.open(); err != nil {
 				return err
@@ -123,6 +127,8 @@ func newCommand() *cobra.Command {
 	flags.StringVar(&options.DaemonSet, "agent-daemonset", "", "the `name` of the agents' DaemonSet")
 	flags.DurationVar(&options.Retention, "gap-retention", 30*24*time.Hour, "how long to keep a gap after it ends")
 	flags.IntVar(&options.MaxGaps, "max-gaps", 5000, "the most CoverageGap objects to keep")
+	flags.DurationVar(&options.Baselines.Retention, "baseline-retention", 30*24*time.Hour, "how long to keep a baseline that nothing uses")
+	flags.IntVar(&options.Baselines.Max, "max-baselines", 2000, "the most Baseline objects to keep, unless more are in use")
 	flags.StringVar(&addresses.Health, "health-addr", ":9465", "serve /healthz and /readyz on this `address`")
 	flags.StringVar(&addresses.Metrics, "metrics-addr", ":9464", "serve Prometheus metrics on this `address`")
 	flags.StringVar(&addresses.Pprof, "pprof-addr", "", "serve /debug/pprof/ on this `address`")

@@ -1,7 +1,6 @@
 package controller
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -16,7 +15,7 @@ import (
 // batch is the work of one pass.
 type batch struct {
 	changes
-	// policies is sorted by name.
+	// policies has the rules after the policies, and each sorted by name.
 	policies  []knownPolicy
 	daemonSet *appsv1.DaemonSet
 	// labels is nil unless the scope has changed.
@@ -38,7 +37,7 @@ func (inv *inventory) take(verdicts map[string]*judge.NodeVerdict, now time.Time
 	b.everything = b.everything || !inv.leading
 	inv.leading, inv.pending = true, changes{namespaces: map[string]bool{}}
 
-	b.policies = slices.SortedFunc(maps.Values(inv.policies), func(a, b knownPolicy) int { return cmp.Compare(a.object.Name, b.object.Name) })
+	b.policies = slices.SortedFunc(maps.Values(inv.policies), func(a, b knownPolicy) int { return a.compiled.Compare(b.compiled) })
 	if b.everything || len(b.namespaces) > 0 {
 		b.labels = maps.Clone(inv.namespaces)
 	}

@@ -1,4 +1,4 @@
-// Package controller is the only writer of policy status and of the history of gaps. Every replica
+// Package controller is the only writer of status, of the history of gaps and of baselines. Every replica
 // watches the cluster, so that one which takes over already knows whose Lease is being renewed.
 package controller
 
@@ -29,6 +29,7 @@ import (
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
 	"github.com/sightline-runtime/sightline/internal/heartbeat"
 	"github.com/sightline-runtime/sightline/internal/history"
+	"github.com/sightline-runtime/sightline/internal/merger"
 	"github.com/sightline-runtime/sightline/telemetry"
 )
 
@@ -48,6 +49,7 @@ type Options struct {
 	// Namespace holds Sightline's pods and Leases, and the agents' DaemonSet.
 	Namespace, DaemonSet string
 	history.Limits
+	Baselines merger.Limits
 	// Identity names this replica in Leases.
 	Identity string
 	Version  string
@@ -110,7 +112,10 @@ func timed(config *rest.Config) *rest.Config {
 // mapper knows its kinds without discovery, which would need the API server at start.
 func mapper() meta.RESTMapper {
 	m := meta.NewDefaultRESTMapper(nil)
-	for _, kind := range []string{v1alpha1.RuntimePolicyKind, "NodeCoverage", "CoverageGap", "ClusterCoverage", "NamespaceCoverage"} {
+	for _, kind := range []string{
+		v1alpha1.RuntimePolicyKind, v1alpha1.DetectionRuleKind, v1alpha1.BaselineKind, "BaselineShare",
+		"NodeCoverage", "CoverageGap", "ClusterCoverage", "NamespaceCoverage",
+	} {
 		m.Add(v1alpha1.GroupVersion().WithKind(kind), meta.RESTScopeRoot)
 	}
 	m.Add(corev1.SchemeGroupVersion.WithKind("Node"), meta.RESTScopeRoot)

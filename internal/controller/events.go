@@ -52,7 +52,8 @@ func newAnnouncer(c client.Client, identity string, logger *slog.Logger) *announ
 	}
 }
 
-// note queues an Event for each failure in a verdict that is new. Silence neither begins nor ends one.
+// note queues an Event for each failure in a verdict that is new. Silence neither begins nor ends one,
+// and learning is none.
 func (a *announcer) note(node *judge.NodeVerdict, now time.Time) {
 	if node.Silence != nil {
 		return
@@ -62,7 +63,7 @@ func (a *announcer) note(node *judge.NodeVerdict, now time.Time) {
 		for _, container := range pod.Containers {
 			for _, fault := range container.Faults {
 				key := failure{pod.UID, fault.Kind, fault.Reason}
-				if !fault.Definite() || lasting[key] {
+				if !fault.Definite() || fault.Reason == coverage.BaselineLearning || lasting[key] {
 					continue
 				}
 				if lasting[key] = true; before[key] {

@@ -36,6 +36,7 @@ import (
 	"github.com/sightline-runtime/sightline/internal/history"
 	"github.com/sightline-runtime/sightline/internal/judge/judgetest"
 	"github.com/sightline-runtime/sightline/internal/lab/apiserver"
+	"github.com/sightline-runtime/sightline/internal/merger"
 	"github.com/sightline-runtime/sightline/internal/serve"
 )
 
@@ -124,6 +125,7 @@ func (c *cluster) empty() {
 	for _, kind := range []client.Object{
 		&corev1.Pod{}, &corev1.Event{}, &appsv1.DaemonSet{}, &coordinationv1.Lease{}, &corev1.Node{}, &v1alpha1.RuntimePolicy{},
 		&v1alpha1.NodeCoverage{}, &v1alpha1.CoverageGap{}, &v1alpha1.NamespaceCoverage{}, &v1alpha1.ClusterCoverage{},
+		&v1alpha1.DetectionRule{}, &v1alpha1.Baseline{}, &v1alpha1.BaselineShare{},
 	} {
 		for _, namespace := range []string{home, "shop"} {
 			c.must(c.DeleteAllOf(context.Background(), kind, client.InNamespace(namespace), client.GracePeriodSeconds(0)))
@@ -192,6 +194,10 @@ func (c *cluster) report(node string, edit func(*v1alpha1.NodeReport)) {
 	c.must(c.List(c.t.Context(), &policies))
 	c.must(c.List(c.t.Context(), &pods))
 	report, last := judgetest.Report(node, policies.Items, pods.Items, c.now()), c.reports[node]
+	var rules v1alpha1.DetectionRuleList
+	if c.must(c.List(c.t.Context(), &rules)); len(rules.Items) > 0 {
+		judgetest.Detect(report, rules.Items, pods.Items)
+	}
 	if last != nil {
 		report.ResourceVersion, report.Status.Revision = last.ResourceVersion, last.Status.Revision+1
 	}
@@ -240,7 +246,8 @@ func (c *cluster) standBy(identity string) (stop func()) {
 	c.t.Helper()
 	replica, err := controller.New(c.t.Context(), controller.Options{
 		Config: c.as(account), Namespace: home, DaemonSet: judgetest.Agents, Limits: c.limits, Identity: identity, Now: c.now,
-		Logger: slog.New(slog.NewTextHandler(c.t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})),
+		Baselines: merger.Limits{Retention: 720 * time.Hour, Max: 100},
+		Logger:    slog.New(slog.NewTextHandler(c.t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})),
 	})
 	c.must(err)
 	ctx, cancel := context.WithCancel(context.Background())
@@ -308,9 +315,19 @@ func (c *cluster) await(name, want string) {
 	c.eventually(want, func() string { return row(c.policy(name)) })
 }
 
-func row(object *v1alpha1.RuntimePolicy) string {
-	status := &object.Status
-	if status.ObservedGeneration != object.Generation {
+func (c *cluster) awaitRule(name, want string) {
+	c.t.Helper()
+	c.eventually(want, func() string {
+		var object v1alpha1.DetectionRule
+		c.must(c.Get(c.t.Context(), client.ObjectKey{Name: name}, &object))
+		return statusRow(object.Generation, &object.Status)
+	})
+}
+
+func row(object *v1alpha1.RuntimePolicy) string { return statusRow(object.Generation, &object.Status) }
+
+func statusRow(generation int64, status *v1alpha1.RuntimePolicyStatus) string {
+	if status.ObservedGeneration != generation {
 		return "not judged"
 	}
 	ready := status.Conditions[0]

@@ -28,8 +28,11 @@ type inventory struct {
 	// sites has the pods with no node under "".
 	sites      map[string]*site
 	namespaces map[string]labels.Set
-	policies   map[string]knownPolicy
-	daemonSet  *appsv1.DaemonSet
+	policies   map[policyKey]knownPolicy
+	// baselines and shares lack their content.
+	baselines map[string]*v1alpha1.Baseline
+	shares    map[string]*v1alpha1.BaselineShare
+	daemonSet *appsv1.DaemonSet
 	// removed holds when nodes, or the agent pods that they left, were deleted, for as long as the
 	// DaemonSet's status may still count them.
 	removed []time.Time
@@ -52,20 +55,20 @@ type site struct {
 	node   *corev1.Node
 	pods   map[types.UID]*judge.Pod
 	report *v1alpha1.NodeReport
-	lease  watchedLease
+	// baselines names those that the report uses.
+	baselines []string
+	lease     watchedLease
 	// departed holds deleted pods, as finished ones, until a pass has seen how they ended.
 	departed []*judge.Pod
 	// dirty is set by any change but a renewal of the Lease, which sets renewed.
 	dirty, renewed bool
 }
 
-type knownPolicy struct {
-	object   *v1alpha1.RuntimePolicy
-	compiled *judge.Policy
-}
-
 func newInventory(now func() time.Time) *inventory {
-	return &inventory{now: now, sites: map[string]*site{}, namespaces: map[string]labels.Set{}, policies: map[string]knownPolicy{}}
+	return &inventory{
+		now: now, sites: map[string]*site{}, namespaces: map[string]labels.Set{}, policies: map[policyKey]knownPolicy{},
+		baselines: map[string]*v1alpha1.Baseline{}, shares: map[string]*v1alpha1.BaselineShare{},
+	}
 }
 
 // edit changes a site, and forgets one that is left with nothing.
@@ -130,8 +133,8 @@ func (inv *inventory) nodeChanged(c change[corev1.Node]) {
 
 func (inv *inventory) reportChanged(c change[v1alpha1.NodeCoverage]) {
 	inv.edit(c.last().Name, func(s *site) {
-		if s.report, s.dirty = nil, true; c.after != nil {
-			s.report = &c.after.Status
+		if s.report, s.baselines, s.dirty = nil, nil, true; c.after != nil {
+			s.report, s.baselines = &c.after.Status, baselinesIn(&c.after.Status)
 		}
 	})
 }
@@ -157,44 +160,6 @@ func (inv *inventory) daemonSetChanged(c change[appsv1.DaemonSet]) {
 	inv.daemonSet = c.after
 	if c.before == nil || c.after == nil || c.before.UID != c.after.UID || c.before.Generation != c.after.Generation {
 		inv.pending.everything = true
-	}
-}
-
-// policyChanged compiles in the watch's own goroutine, so that a slow policy delays no pass.
-func (inv *inventory) policyChanged(c change[v1alpha1.RuntimePolicy]) {
-	name := c.last().Name
-	inv.mu.Lock()
-	compiled := inv.policies[name].compiled
-	inv.mu.Unlock()
-
-	same := c.after != nil && compiled != nil && compiled.UID == c.after.UID
-	current := same && compiled.Generation == c.after.Generation
-	if c.after != nil && !current {
-		object := *c.after
-		if same && compiled.InForce != nil {
-			object.Status.InForce = compiled.InForce // the status may not have caught up
-		}
-		began := time.Now()
-		compiled = judge.NewPolicy(&object)
-		inv.telemetry.Compiled(object.Name, object.Generation, began, compiled.Invalid)
-	}
-
-	inv.mu.Lock()
-	defer inv.mu.Unlock()
-	if delete(inv.policies, name); c.after != nil {
-		inv.policies[name] = knownPolicy{c.after, compiled}
-	}
-	inv.pending.status, inv.pending.everything = true, inv.pending.everything || !current
-}
-
-// statusWritten takes in the answer to a write, so that the next pass does not wait for the watch.
-func (inv *inventory) statusWritten(before, after *v1alpha1.RuntimePolicy) {
-	inv.mu.Lock()
-	defer inv.mu.Unlock()
-	if known := inv.policies[before.Name]; known.object == before {
-		written := *before
-		written.ResourceVersion, written.Status = after.ResourceVersion, after.Status
-		inv.policies[before.Name] = knownPolicy{&written, known.compiled}
 	}
 }
 

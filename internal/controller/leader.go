@@ -51,9 +51,10 @@ func (c *Controller) lead(ctx context.Context, inv *inventory) {
 		Controller: c, inventory: inv, events: newAnnouncer(c.client, c.Identity, c.Logger),
 		verdicts: map[string]*judge.NodeVerdict{}, written: map[types.UID]time.Time{}, unacknowledged: map[string]bool{},
 	}
-	var announcing sync.WaitGroup
-	defer announcing.Wait()
-	announcing.Go(func() { l.events.run(ctx) })
+	var beside sync.WaitGroup
+	defer beside.Wait()
+	beside.Go(func() { l.events.run(ctx) })
+	beside.Go(func() { l.mergeBaselines(ctx) })
 
 	for wait := period; ctx.Err() == nil; sleep(ctx, wait) {
 		c.progress.Store(new(time.Now()))

@@ -43,7 +43,7 @@ func (l *leader) writeStatuses(ctx context.Context, policies []knownPolicy, now 
 		default:
 			began := time.Now()
 			stored, err := writeStatus(ctx, l.client, object, status)
-			l.telemetry.Reported(v1alpha1.RuntimePolicyKind+"/"+object.Name, began, err)
+			l.telemetry.Reported(object.kind+"/"+object.Name, began, err)
 			if err == nil {
 				l.written[object.UID] = now
 				l.inventory.statusWritten(object, stored)
@@ -79,13 +79,19 @@ func sameVerdict(a, b *v1alpha1.RuntimePolicyStatus) bool {
 
 // writeStatus fails with a conflict if the policy has changed since it was read. It sends no spec,
 // which can be large and which the API server would ignore.
-func writeStatus(ctx context.Context, c client.Client, object *v1alpha1.RuntimePolicy, status v1alpha1.RuntimePolicyStatus) (*v1alpha1.RuntimePolicy, error) {
-	update := &v1alpha1.RuntimePolicy{
-		ObjectMeta: metav1.ObjectMeta{Name: object.Name, UID: object.UID, ResourceVersion: object.ResourceVersion},
-		Status:     *status.DeepCopy(),
+func writeStatus(ctx context.Context, c client.Client, object *statusHolder, status v1alpha1.RuntimePolicyStatus) (stored *statusHolder, err error) {
+	identity := metav1.ObjectMeta{Name: object.Name, UID: object.UID, ResourceVersion: object.ResourceVersion}
+	if object.kind == v1alpha1.DetectionRuleKind {
+		update := &v1alpha1.DetectionRule{ObjectMeta: identity, Status: *status.DeepCopy()}
+		err = c.Status().Update(ctx, update)
+		stored = ruleHolder(update)
+	} else {
+		update := &v1alpha1.RuntimePolicy{ObjectMeta: identity, Status: *status.DeepCopy()}
+		err = c.Status().Update(ctx, update)
+		stored = policyHolder(update)
 	}
-	if err := c.Status().Update(ctx, update); err != nil {
-		return nil, fmt.Errorf("write status of policy %s: %w", object.Name, err)
+	if err != nil {
+		return nil, fmt.Errorf("write status of %s %s: %w", object.kind, object.Name, err)
 	}
-	return update, nil
+	return stored, nil
 }

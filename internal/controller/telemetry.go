@@ -103,8 +103,13 @@ func (l *leader) project(policies []knownPolicy, now time.Time) {
 		return forgotten
 	})
 	for _, known := range policies {
-		cluster.Policies = append(cluster.Policies, projectPolicy(known.object))
+		if known.compiled.Rule {
+			cluster.Rules = append(cluster.Rules, projectRule(known.object))
+		} else {
+			cluster.Policies = append(cluster.Policies, projectPolicy(known.object))
+		}
 	}
+	cluster.Baselines = l.inventory.projectBaselines()
 	l.judged.Store(&cluster)
 }
 
@@ -122,12 +127,36 @@ func projectNode(v *judge.NodeVerdict) telemetry.Node {
 	return node
 }
 
-func projectPolicy(object *v1alpha1.RuntimePolicy) telemetry.Policy {
-	status := &object.Status
-	p := telemetry.Policy{Name: object.Name, Ready: string(metav1.ConditionUnknown)}
-	if ready := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionReady); ready != nil && ready.ObservedGeneration == object.Generation {
-		p.Ready = string(ready.Status)
+// readiness is Unknown unless the status is of the object's generation.
+func readiness(object *statusHolder) metav1.Condition {
+	if ready := meta.FindStatusCondition(object.Status.Conditions, v1alpha1.ConditionReady); ready != nil && ready.ObservedGeneration == object.Generation {
+		return *ready
 	}
-	p.Selected, p.Covered = int(status.Pods.Selected-status.Pods.Pending), int(status.Pods.Covered)
-	return p
+	return metav1.Condition{Status: metav1.ConditionUnknown}
+}
+
+func projectPolicy(object *statusHolder) telemetry.Policy {
+	pods := &object.Status.Pods
+	return telemetry.Policy{Name: object.Name, Ready: string(readiness(object).Status), Selected: int(pods.Selected - pods.Pending), Covered: int(pods.Covered)}
+}
+
+func projectRule(object *statusHolder) telemetry.Rule {
+	ready := readiness(object)
+	rule := telemetry.Rule{Name: object.Name, Ready: string(ready.Status)}
+	if reason := coverage.Reason(ready.Reason); judge.Waiting(reason) {
+		rule.Waiting = reason
+	}
+	return rule
+}
+
+func (inv *inventory) projectBaselines() []telemetry.Baseline {
+	inv.mu.Lock()
+	defer inv.mu.Unlock()
+	baselines := make([]telemetry.Baseline, 0, len(inv.baselines))
+	for _, b := range inv.baselines {
+		baselines = append(baselines, telemetry.Baseline{
+			Host: b.Spec.Kind == v1alpha1.SubjectHost, Completed: b.Status.Phase == v1alpha1.PhaseCompleted, Partial: b.Status.Completeness != v1alpha1.Full,
+		})
+	}
+	return baselines
 }

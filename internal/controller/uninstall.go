@@ -143,17 +143,24 @@ func (u Uninstall) controllerGone(ctx context.Context) error {
 
 func (u Uninstall) withdrawStatuses(ctx context.Context) error {
 	var failures []error
-	err := eachPage(ctx, u.Client, func(list *v1alpha1.RuntimePolicyList) {
+	withdraw := func(object *statusHolder) {
+		status := judge.Unjudged(object.Generation, &object.Status, coverage.AgentMissing, "Sightline was uninstalled", time.Now())
+		if _, err := writeStatus(ctx, u.Client, object, status); client.IgnoreNotFound(err) != nil {
+			failures = append(failures, err)
+		}
+	}
+	policiesErr := eachPage(ctx, u.Client, func(list *v1alpha1.RuntimePolicyList) {
 		for i := range list.Items {
-			object := &list.Items[i]
-			status := judge.Unjudged(object, coverage.AgentMissing, "Sightline was uninstalled", time.Now())
-			if _, err := writeStatus(ctx, u.Client, object, status); client.IgnoreNotFound(err) != nil {
-				failures = append(failures, err)
-			}
+			withdraw(policyHolder(&list.Items[i]))
 		}
 	})
-	if client.IgnoreNotFound(err) != nil {
-		return fmt.Errorf("list policies: %w", err)
+	rulesErr := eachPage(ctx, u.Client, func(list *v1alpha1.DetectionRuleList) {
+		for i := range list.Items {
+			withdraw(ruleHolder(&list.Items[i]))
+		}
+	})
+	if err := errors.Join(client.IgnoreNotFound(policiesErr), client.IgnoreNotFound(rulesErr)); err != nil {
+		failures = append(failures, fmt.Errorf("list policies and rules: %w", err))
 	}
 	return errors.Join(failures...)
 }

@@ -19,6 +19,7 @@ import (
 
 func TestUninstallLeavesNothingGreen(t *testing.T) {
 	c, stop := healthy(t, "clean", "lost", "slow")
+	c.create(judgetest.Rule("r", judgetest.HostRule, c.now()))
 	stop()
 	lastBeat := c.lease(heartbeat.Controller).Spec.RenewTime
 	for _, name := range []string{"clean", "slow"} {
@@ -51,6 +52,7 @@ func TestUninstallLeavesNothingGreen(t *testing.T) {
 			t.Errorf("left %+v", condition)
 		}
 	}
+	c.shows(`r Host .* Unknown AgentMissing`, "get", "drule")
 	c.shows("^No resources found", "get", "nodecoverage")
 	if c.lease("clean").UID != "" || c.record().Uninstalled == nil {
 		t.Errorf("left the Lease %q, and %+v", c.lease("clean").Name, c.record())

@@ -61,6 +61,12 @@ func trim(object any) (any, error) {
 		o.ObjectMeta = identity(&o.ObjectMeta)
 	case *v1alpha1.RuntimePolicy:
 		o.ObjectMeta = identity(&o.ObjectMeta)
+	case *v1alpha1.DetectionRule:
+		o.ObjectMeta = identity(&o.ObjectMeta)
+	case *v1alpha1.Baseline:
+		o.ObjectMeta, o.Status.Content, o.Status.Gaps = identity(&o.ObjectMeta), v1alpha1.BaselineContent{}, nil
+	case *v1alpha1.BaselineShare:
+		o.ObjectMeta, o.Status.Content, o.Status.Gaps = identity(&o.ObjectMeta), v1alpha1.BaselineContent{}, nil
 	case *v1alpha1.NodeCoverage:
 		o.ObjectMeta = identity(&o.ObjectMeta)
 	case *metav1.PartialObjectMetadata:
@@ -90,6 +96,9 @@ func watch(ctx context.Context, informers cache.Informers, inv *inventory) error
 	subscribe(ctx, w, &coordinationv1.Lease{}, inv.leaseChanged)
 	subscribe(ctx, w, &v1alpha1.RuntimePolicy{}, inv.policyChanged)
 	subscribe(ctx, w, &v1alpha1.NodeCoverage{}, inv.reportChanged)
+	subscribe(ctx, w, &v1alpha1.DetectionRule{}, inv.ruleChanged)
+	subscribe(ctx, w, &v1alpha1.Baseline{}, inv.baselineChanged)
+	subscribe(ctx, w, &v1alpha1.BaselineShare{}, inv.shareChanged)
 	subscribe(ctx, w, gap, inv.gapChanged)
 	if w.err == nil && !toolscache.WaitForCacheSync(ctx.Done(), w.synced...) {
 		return ctx.Err()

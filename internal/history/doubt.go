@@ -16,23 +16,31 @@ const relabelWithin = 30 * time.Second
 
 // recordDoubts makes the controller's open pieces those of its verdict.
 func (b *Book) recordDoubts(p *page, v *judge.NodeVerdict, now instant) {
-	old := map[v1alpha1.ContainerRef][]*piece{}
+	type who struct {
+		ref  v1alpha1.ContainerRef
+		host bool
+	}
+	old := map[who][]*piece{}
 	for _, pc := range p.open {
 		if pc.witness == v1alpha1.WitnessController {
-			old[pc.ref] = append(old[pc.ref], pc)
+			key := who{pc.ref, pc.host}
+			old[key] = append(old[key], pc)
 		}
 	}
 	for _, doubt := range v.Doubts {
 		next := &piece{
-			subject: subject{node: p.name, witness: v1alpha1.WitnessController, reason: doubt.Reason, ref: doubt.Subject},
+			subject: subject{node: p.name, witness: v1alpha1.WitnessController, reason: doubt.Reason, ref: doubt.Subject, host: doubt.Host},
 			loss:    newLoss(doubt.Unobserved, doubt.Unenforced),
 			message: judge.Cut(doubt.Message, maxMessage), start: min(max(at(doubt.Start), b.historyStart()), now),
 			armed: doubt.Armed && len(doubt.Unenforced) > 0,
 		}
-		silence := next.ref.Container == ""
-		if i := slices.IndexFunc(old[next.ref], func(pc *piece) bool { return silence || pc.reason == next.reason }); i >= 0 {
-			b.follow(old[next.ref][i], next, now)
-			old[next.ref] = slices.Delete(old[next.ref], i, i+1)
+		key := who{next.ref, next.host}
+		continues := func(pc *piece) bool {
+			return pc.reason == next.reason || v.Silence != nil && pc.ref.Container == "" && pc.reason.State() == coverage.Unknown
+		}
+		if i := slices.IndexFunc(old[key], continues); i >= 0 {
+			b.follow(old[key][i], next, now)
+			old[key] = slices.Delete(old[key], i, i+1)
 		} else {
 			b.add(next, nil)
 		}

@@ -12,6 +12,35 @@ import (
 	"github.com/sightline-runtime/sightline/internal/judge"
 )
 
+func TestAHostHasGapsOfItsOwn(t *testing.T) {
+	open := []coverage.Behavior{coverage.Open}
+	silence, off := &judge.Cause{Reason: coverage.AgentDown, Since: second(30)}, &judge.Cause{Reason: coverage.HostUnwatched}
+	b := emptyBook()
+	for i, verdict := range []*judge.NodeVerdict{
+		{Report: &v1alpha1.NodeReport{Gaps: []v1alpha1.GapReport{{
+			Reason: coverage.EventsDropped, Start: metav1.NewMicroTime(second(1)), End: new(metav1.NewMicroTime(second(2))), Unobserved: open, Host: true,
+		}}}},
+		{Doubts: []judge.Doubt{{Cause: off, Start: second(10), Host: true, Unobserved: open}}},
+		{Silence: silence, Doubts: []judge.Doubt{{Cause: silence, Start: second(30)}, {Cause: silence, Start: second(30), Host: true, Unobserved: open}}},
+		{},
+	} {
+		verdict.Name = "a"
+		b = b.restarted(second(15 + 10*i))
+		b.Record(verdict, second(15+10*i))
+	}
+	if got, want := b.String(), "AgentDown 30-45 [] [] []; AgentDown 30-45 [] [open] []; EventsDropped 1-2 [] [open] []; HostUnwatched 10-35 [] [open] []"; got != want {
+		t.Errorf("got  %s\nwant %s", got, want)
+	}
+	objects, _ := b.stored()
+	for _, object := range objects {
+		for _, i := range object.Status.Intervals {
+			if i.Host != (len(i.Unobserved) > 0) || i.Concerns("shop") || object.Status.Summary.Pods != "the host" {
+				t.Errorf("%+v is of %q", i, object.Status.Summary.Pods)
+			}
+		}
+	}
+}
+
 func TestSilence(t *testing.T) {
 	open, web := []coverage.Behavior{coverage.Open}, v1alpha1.ContainerRef{Namespace: "shop", Pod: "web"}
 	silent := func(reason coverage.Reason, armed bool) *judge.NodeVerdict {

@@ -93,7 +93,7 @@ func (b *Book) readGap(object *v1alpha1.CoverageGap) {
 	in := b.open(slim(object.ObjectMeta), record.Reason, from(&record.Start))
 	for _, interval := range record.Intervals {
 		whole := piece{
-			subject: subject{node: interval.Node, witness: interval.Witness, reason: record.Reason, anyPod: interval.AnyPod},
+			subject: subject{node: interval.Node, witness: interval.Witness, reason: record.Reason, anyPod: interval.AnyPod, host: interval.Host},
 			loss:    newLoss(interval.Unobserved, interval.Unenforced),
 			message: interval.Message, start: from(&interval.Start), end: from(interval.End), armed: interval.Armed, in: in,
 		}
@@ -116,7 +116,7 @@ func compareIntervals(a, b *piece) int {
 	return cmp.Or(
 		cmp.Compare(a.start, b.start), cmp.Compare(a.node, b.node), cmp.Compare(a.end, b.end), cmp.Compare(a.witness, b.witness),
 		slices.Compare(a.unobserved, b.unobserved), slices.Compare(a.unenforced, b.unenforced), cmp.Compare(a.message, b.message),
-		compareFlags(a.ref.Namespace == "", b.ref.Namespace == ""), compareFlags(a.armed, b.armed),
+		compareFlags(a.ref.Namespace == "", b.ref.Namespace == ""), compareFlags(a.host, b.host), compareFlags(a.armed, b.armed),
 	)
 }
 
@@ -150,7 +150,7 @@ func (in *incident) object() *v1alpha1.CoverageGap {
 		if i == 0 || compareIntervals(in.pieces[i-1], pc) != 0 {
 			record.Intervals = append(record.Intervals, v1alpha1.GapInterval{
 				Node: pc.node, Witness: pc.witness, Message: pc.message, Start: pc.start.time(), End: pc.end.pointer(),
-				Unobserved: slices.Clone(pc.unobserved), Unenforced: slices.Clone(pc.unenforced), AnyPod: pc.anyPod, Armed: pc.armed,
+				Unobserved: slices.Clone(pc.unobserved), Unenforced: slices.Clone(pc.unenforced), AnyPod: pc.anyPod, Host: pc.host, Armed: pc.armed,
 			})
 		}
 		if interval := &record.Intervals[len(record.Intervals)-1]; pc.ref.Namespace != "" {
@@ -162,11 +162,14 @@ func (in *incident) object() *v1alpha1.CoverageGap {
 
 // summary needs the pieces sorted by start.
 func (in *incident) summary() v1alpha1.GapSummary {
-	nodes, pods := map[string]bool{}, map[string]bool{}
+	nodes, pods, hosts := map[string]bool{}, map[string]bool{}, map[string]bool{}
 	var anyPod, folded, unobserved, unenforced bool
 	var total, reached instant
 	for _, pc := range in.pieces {
 		nodes[cmp.Or(pc.node, "all")] = true
+		if pc.host {
+			hosts[pc.node] = true
+		}
 		if pc.ref.Namespace != "" {
 			pods[pc.ref.Namespace+"/"+cmp.Or(pc.ref.Pod, "*")] = true
 			folded = folded || pc.ref.Pod == ""
@@ -181,6 +184,13 @@ func (in *incident) summary() v1alpha1.GapSummary {
 		summary.Pods = "any"
 	} else if anyPod || folded && len(pods) > 1 {
 		summary.Pods = "at least " + summary.Pods
+	}
+	if len(hosts) > 0 {
+		some := "the host"
+		if len(hosts) > 1 {
+			some = name(hosts, "hosts")
+		}
+		summary.Pods = strings.TrimPrefix(summary.Pods+" and "+some, "none and ")
 	}
 	switch {
 	case unobserved && unenforced:

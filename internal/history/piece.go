@@ -46,6 +46,7 @@ type subject struct {
 	reason  coverage.Reason
 	ref     v1alpha1.ContainerRef
 	anyPod  bool
+	host    bool
 }
 
 // loss says what was not covered. Its lists are sorted, shared, and never changed.

@@ -53,13 +53,21 @@ func piecesOf(node string, report *v1alpha1.NodeReport) []*piece {
 	var pieces []*piece
 	for _, gap := range report.Gaps {
 		whole := piece{
-			subject: subject{node: node, witness: v1alpha1.WitnessAgent, reason: judge.Known(gap.Reason), anyPod: len(gap.Containers) == 0},
+			subject: subject{node: node, witness: v1alpha1.WitnessAgent, reason: judge.Known(gap.Reason)},
 			loss:    newLoss(bounded(gap.Unobserved), bounded(gap.Unenforced)),
 			message: judge.Cut(text.Safe(gap.Message), maxMessage), start: from(&gap.Start),
 		}
 		if gap.End != nil {
 			whole.end = max(from(gap.End), whole.start)
 		}
+		if gap.Host {
+			host := whole
+			host.host = true
+			if pieces = append(pieces, &host); len(gap.Containers) == 0 {
+				continue
+			}
+		}
+		whole.anyPod = len(gap.Containers) == 0
 		pieces = append(pieces, split(whole, gap.Containers)...)
 	}
 	// No true name is cut, but one broken agent cannot make an object too large to store, which would stop the whole history.
@@ -71,9 +79,9 @@ func piecesOf(node string, report *v1alpha1.NodeReport) []*piece {
 
 // bounded leaves room for the behaviors of newer agents.
 func bounded(behaviors []coverage.Behavior) []coverage.Behavior {
-	kept := slices.Clone(behaviors[:min(len(behaviors), 10)])
+	kept := slices.Clone(behaviors[:min(len(behaviors), 13)])
 	for i, behavior := range kept {
-		kept[i] = coverage.Behavior(judge.Cut(string(behavior), 16))
+		kept[i] = coverage.Behavior(judge.Cut(string(behavior), 12))
 	}
 	return kept
 }

@@ -52,15 +52,25 @@ func Known(reason coverage.Reason) coverage.Reason {
 // Definite reports whether there is a cause, and one that is more than a lack of evidence.
 func (c *Cause) Definite() bool { return c != nil && c.State != coverage.Unknown }
 
-// rank puts any failure above silence, as False outranks Unknown in a condition.
+// Waiting reports whether a reason is only the want of a full baseline, which every new image has.
+func Waiting(reason coverage.Reason) bool {
+	return reason == coverage.BaselineLearning || reason == coverage.BaselinePartial
+}
+
+// rank puts any failure above silence, as False outranks Unknown in a condition. Waiting is the
+// least of them, and must hide no other.
 func (c *Cause) rank() int {
 	switch {
 	case c == nil:
 		return 0
-	case c.State == coverage.Blind:
-		return 3
-	case c.Definite():
+	case c.Reason == coverage.BaselinePartial:
 		return 2
+	case c.Reason == coverage.BaselineLearning:
+		return 3
+	case c.State == coverage.Blind:
+		return 5
+	case c.Definite():
+		return 4
 	default:
 		return 1
 	}

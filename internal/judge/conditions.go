@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
+	"github.com/sightline-runtime/sightline/coverage"
 	"github.com/sightline-runtime/sightline/policy"
 )
 
@@ -21,7 +22,13 @@ func fails(reason, message string) metav1.Condition {
 }
 
 // all returns the first condition that is False, or else the first that is Unknown, or else the last.
+// [Waiting] comes after any other failure.
 func all(conditions ...metav1.Condition) metav1.Condition {
+	for _, c := range conditions {
+		if c.Status == metav1.ConditionFalse && !Waiting(coverage.Reason(c.Reason)) {
+			return c
+		}
+	}
 	for _, status := range []metav1.ConditionStatus{metav1.ConditionFalse, metav1.ConditionUnknown} {
 		for _, c := range conditions {
 			if c.Status == status {
@@ -32,7 +39,8 @@ func all(conditions ...metav1.Condition) metav1.Condition {
 	return conditions[len(conditions)-1]
 }
 
-// condition is True if nothing was found. A failure has the reason failed, if that is given.
+// condition is True if nothing was found. A failure has the reason failed, if that is given, unless
+// it is the lack of a baseline or of a watch on the host, with nothing wrong in the kernel.
 func (f *finding) condition(failed string) metav1.Condition {
 	if f.Cause == nil {
 		return metav1.Condition{Status: metav1.ConditionTrue}
@@ -40,7 +48,7 @@ func (f *finding) condition(failed string) metav1.Condition {
 	c := metav1.Condition{Status: metav1.ConditionUnknown, Reason: string(f.Reason), Message: f.Message}
 	if f.Definite() {
 		c.Status = metav1.ConditionFalse
-		if failed != "" {
+		if failed != "" && !Waiting(f.Reason) && f.Reason != coverage.IdentityPending && f.Reason != coverage.HostUnwatched {
 			c.Reason, c.Message = failed, string(f.Reason)+": "+f.Message
 		}
 	}
@@ -74,8 +82,8 @@ func (v *survey) conditions() []metav1.Condition {
 	}
 	sources := v.sources()
 	observation := all(v.unobserved.condition(v1alpha1.ReasonObservationUnavailable), v.blanket.condition(v1alpha1.ReasonObservationUnavailable),
-		holds(v1alpha1.ReasonAvailable, "no selected container is known to go unobserved"))
-	enforcement := holds(v1alpha1.ReasonNotRequired, "the policy only monitors")
+		holds(v1alpha1.ReasonAvailable, "no selected %s is known to go unobserved", v.subject()))
+	enforcement := holds(v1alpha1.ReasonNotRequired, "the %s only monitors", v.policy.Noun())
 	own, working := all(observation, sources), holds(v1alpha1.ReasonMonitoring, "%s", v.extent())
 	if v.policy.enforces() {
 		enforcement = all(v.unenforced.condition(v1alpha1.ReasonEnforcementUnavailable), v.blanket.condition(v1alpha1.ReasonEnforcementUnavailable),
@@ -116,17 +124,27 @@ func (v *survey) compileFailure() string {
 	return strings.ReplaceAll(v.policy.Invalid.Error(), "\n", "; ") + " (" + consequence + ")"
 }
 
+func (v *survey) subject() string {
+	if v.policy.hosts {
+		return "host"
+	}
+	return "container"
+}
+
 func (v *survey) extent() string {
-	if len(v.policy.needs) == 0 {
+	switch {
+	case len(v.policy.needs) == 0:
 		return "the policy has no rules"
+	case v.policy.hosts:
+		return count(v.nodes.Healthy, "host") + " covered"
 	}
 	return fmt.Sprintf("%d of %s covered, on %s", v.pods[Covered], count(v.selected(), "pod"), count(v.nodes.Healthy, "node"))
 }
 
 func (v *survey) sources() metav1.Condition {
-	available := holds(v1alpha1.ReasonAvailable, "every source that the policy depends on works on every node")
+	available := holds(v1alpha1.ReasonAvailable, "every source that the %s depends on works on every node", v.policy.Noun())
 	if len(v.policy.needs) == 0 {
-		available = holds(v1alpha1.ReasonNotRequired, "the policy depends on no source")
+		available = holds(v1alpha1.ReasonNotRequired, "the %s depends on no source", v.policy.Noun())
 	}
 	return all(v.source.condition(""), v.unheard(), available)
 }
@@ -145,6 +163,10 @@ func (v *survey) matched(compiled metav1.Condition) metav1.Condition {
 	case v.policy.selector == nil:
 		compiled.Status = metav1.ConditionUnknown
 		return compiled
+	case v.policy.hosts && v.nodes.Expected+v.nodes.Unreached > 0:
+		return holds(v1alpha1.ReasonMatched, "the selector matches %s", count(v.nodes.Expected+v.nodes.Unreached, "node"))
+	case v.policy.hosts:
+		return fails(v1alpha1.ReasonNoMatchingNodes, "the selector matches no node")
 	case matching > 0:
 		return holds(v1alpha1.ReasonMatched, "the selectors match %s", count(matching, "pod"))
 	case v.pods[Excluded] > 0:
@@ -163,7 +185,7 @@ func (v *survey) targets() metav1.Condition {
 		valid = all(v.unheard(), valid)
 	}
 	onNodes := v.unusable.condition("")
-	if onNodes.Status == metav1.ConditionFalse {
+	if onNodes.Status == metav1.ConditionFalse && !v.policy.Rule {
 		onNodes.Reason = v1alpha1.ReasonUnusableTargets
 	}
 	return all(onNodes, valid)

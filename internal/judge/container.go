@@ -20,7 +20,7 @@ type containerJudge struct {
 	pod  *PodVerdict
 	// listing and reported are empty on a silent node.
 	listing  listing
-	reported ContainerVerdict
+	reported Faults
 }
 
 func (n *nodeJudge) newContainerJudge(pod *PodVerdict, v *ContainerVerdict) *containerJudge {
@@ -29,6 +29,7 @@ func (n *nodeJudge) newContainerJudge(pod *PodVerdict, v *ContainerVerdict) *con
 		return c
 	}
 	c.listing = n.index.find(pod.Pod, *v.Container)
+	v.Baseline = c.listing.baseline()
 	ask := func(kind coverage.Kind, behaviors []coverage.Behavior) {
 		for _, behavior := range behaviors {
 			if cause := n.index.fault(pod.Pod, *v.Container, c.listing, need{behavior, kind}); cause != nil {
@@ -50,12 +51,12 @@ func (c *containerJudge) judge(s *share) tally {
 		t.cause, t.covered = s.blanket, s.blanket == nil
 	}
 	selected := c.listing.selectedBy(s.policy)
-	for _, need := range s.policy.needs {
+	for _, need := range s.needs() {
 		cause := c.reported.Fault(need.behavior, need.kind)
 		if exposed {
 			cause = worst(cause, s.blanket)
 		}
-		if cause == nil && exposed && (!selected || !c.listing.covers(need)) {
+		if cause == nil && exposed && need != evaluation() && (!selected || !c.listing.covers(need)) {
 			cause = c.missing(s.policy)
 			t.waiting = true
 		}

@@ -14,7 +14,9 @@ type Doubt struct {
 	// Start is the cause's, or when the subject was first exposed to it.
 	Start time.Time
 	// Subject is empty for the node itself. Silence names whole pods, and other doubts a container.
-	Subject                v1alpha1.ContainerRef
+	Subject v1alpha1.ContainerRef
+	// Host is set if the subject is the node's host.
+	Host                   bool
 	Unobserved, Unenforced []coverage.Behavior
 	// Armed is set if the silent agent's last report had in force all that should be enforced now.
 	Armed bool
@@ -22,13 +24,16 @@ type Doubt struct {
 
 // doubt lists what the history would otherwise lack.
 func (n *nodeJudge) doubt() {
+	n.doubtHost()
 	if n.Silence != nil {
 		n.doubtSilence()
 		return
 	}
 	for _, pod := range n.NodeVerdict.Pods {
 		for i := range pod.Containers {
-			n.doubtContainer(pod, &pod.Containers[i])
+			c := &pod.Containers[i]
+			subject := Doubt{Subject: v1alpha1.ContainerRef{Namespace: pod.Namespace, Pod: pod.Name, Container: c.Name}}
+			n.doubtFaults(subject, c.Faults, latest(pod.Selected, c.Earliest), c.Started)
 		}
 	}
 }
@@ -37,7 +42,7 @@ func (n *nodeJudge) doubtSilence() {
 	var firstPolicy time.Time
 	expects := false
 	for _, policy := range n.policies {
-		if len(policy.needs) > 0 {
+		if len(policy.needs) > 0 && (!policy.hosts || policy.matchesHost(n.Evidence.Node.Labels)) {
 			expects, firstPolicy = true, earlier(firstPolicy, policy.Created)
 		}
 	}
@@ -74,12 +79,13 @@ func (n *nodeJudge) armed(pod *PodVerdict) bool {
 	return true
 }
 
-// doubtContainer lists the faults that were inferred, once they have outlasted the grace.
-func (n *nodeJudge) doubtContainer(pod *PodVerdict, c *ContainerVerdict) {
+// doubtFaults lists those of a subject that were inferred, once they have outlasted the grace. It
+// takes the earliest that the subject can have been exposed, and when it is known to have started.
+func (n *nodeJudge) doubtFaults(subject Doubt, faults Faults, exposed, started time.Time) {
 	first := len(n.Doubts)
-	for _, fault := range c.Faults {
-		start := latest(fault.Since, pod.Selected, c.Earliest)
-		known := latest(start, c.Started)
+	for _, fault := range faults {
+		start := latest(fault.Since, exposed)
+		known := latest(start, started)
 		if known.After(n.now.Add(Grace)) {
 			start, known = n.now.Add(-Grace), time.Time{} // a clock that far ahead would make the grace endless
 		}
@@ -89,9 +95,8 @@ func (n *nodeJudge) doubtContainer(pod *PodVerdict, c *ContainerVerdict) {
 		i := slices.IndexFunc(n.Doubts[first:], func(d Doubt) bool { return d.Reason == fault.Reason })
 		if i < 0 {
 			i = len(n.Doubts) - first
-			n.Doubts = append(n.Doubts, Doubt{
-				Cause: fault.Cause, Subject: v1alpha1.ContainerRef{Namespace: pod.Namespace, Pod: pod.Name, Container: c.Name},
-			})
+			subject.Cause = fault.Cause
+			n.Doubts = append(n.Doubts, subject)
 		}
 		d := &n.Doubts[first+i]
 		d.Start = earlier(d.Start, start)

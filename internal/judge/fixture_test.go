@@ -53,6 +53,9 @@ func (w *world) report() {
 	w.Reports, w.Leases = nil, nil
 	for _, node := range w.Nodes {
 		report := judgetest.Report(node.Name, w.Policies, w.pods, w.Now)
+		if len(w.Rules) > 0 {
+			judgetest.Detect(report, w.Rules, w.pods)
+		}
 		report.Status.Agent.Started = metav1.NewTime(second(0))
 		w.Reports, w.Leases = append(w.Reports, *report), append(w.Leases, *judgetest.Lease(report, w.Now))
 	}

@@ -1,18 +1,21 @@
 // Package judge compares what should be covered with what the agents prove. The controller and the
 // kubectl plugin both ask it, so that they cannot disagree. It does no I/O and reads no clock.
 //
-// Expectation comes from policies and the inventory alone. A container is Covered only if a fresh
-// Lease vouches for a report of the policy's current generation that lists this very instance.
+// Expectation comes from policies, detection rules and the inventory alone. A rule is judged as a
+// monitoring [Policy], whose subjects may be hosts. A container is Covered only if a fresh Lease
+// vouches for a report of the policy's current generation that lists this very instance.
 package judge
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
@@ -55,6 +58,7 @@ type Snapshot struct {
 	// DaemonSet is the agents', or nil if there is none.
 	DaemonSet  *appsv1.DaemonSet
 	Policies   []v1alpha1.RuntimePolicy
+	Rules      []v1alpha1.DetectionRule
 	Namespaces []corev1.Namespace
 	Nodes      []corev1.Node
 	// Pods must include those of Home.
@@ -66,7 +70,7 @@ type Snapshot struct {
 
 // Verdict is the judgement of a [Snapshot].
 type Verdict struct {
-	// Policies and Nodes are sorted by name.
+	// Policies has the detection rules after the policies. Both, and Nodes, are sorted by name.
 	Policies []PolicyVerdict
 	Nodes    []*NodeVerdict
 	// Unscheduled holds the pods that have no node, or one that no longer exists.
@@ -81,13 +85,14 @@ type PolicyVerdict struct {
 
 // Cluster judges a snapshot by itself, taking the times in Leases at their word.
 func Cluster(snapshot Snapshot) *Verdict {
-	objects := slices.SortedFunc(slices.Values(snapshot.Policies), func(a, b v1alpha1.RuntimePolicy) int {
-		return cmp.Compare(a.Name, b.Name)
-	})
-	policies := make([]*Policy, len(objects))
-	for i := range objects {
-		policies[i] = NewPolicy(&objects[i])
+	stored := map[*Policy][]metav1.Condition{}
+	for i := range snapshot.Policies {
+		stored[NewPolicy(&snapshot.Policies[i])] = snapshot.Policies[i].Status.Conditions
 	}
+	for i := range snapshot.Rules {
+		stored[NewRule(&snapshot.Rules[i])] = snapshot.Rules[i].Status.Conditions
+	}
+	policies := slices.SortedFunc(maps.Keys(stored), (*Policy).Compare)
 	namespaces := map[string]labels.Set{}
 	for _, namespace := range snapshot.Namespaces {
 		namespaces[namespace.Name] = namespace.Labels
@@ -106,7 +111,7 @@ func Cluster(snapshot Snapshot) *Verdict {
 		fleet.Desired = snapshot.DaemonSet.Status.DesiredNumberScheduled
 	}
 	for i, policy := range policies {
-		v.Policies = append(v.Policies, PolicyVerdict{policy, scope.Status(i, fleet, objects[i].Status.Conditions, snapshot.Now)})
+		v.Policies = append(v.Policies, PolicyVerdict{policy, scope.Status(i, fleet, stored[policy], snapshot.Now)})
 	}
 	return v
 }

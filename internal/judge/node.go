@@ -38,6 +38,8 @@ type NodeVerdict struct {
 	Report *v1alpha1.NodeReport
 	// Pods holds those that a policy matches, sorted by namespace and name.
 	Pods []*PodVerdict
+	// Host is nil unless a rule selects the node's host.
+	Host *HostVerdict
 	// Doubts holds the gaps that are open on the node and that its agent does not report.
 	Doubts []Doubt
 
@@ -57,11 +59,13 @@ type NodeVerdict struct {
 // share is what one node contributes to one policy's status.
 type share struct {
 	policy *Policy
+	// apart is set for a rule on hosts that does not select this one.
+	apart bool
 	// blanket is why nothing on the node counts for the policy.
 	blanket *Cause
 	// source is why one that the policy depends on does not work.
 	source *Cause
-	// unusable is why a fetched list or a Service is not in force as it should be.
+	// unusable is why a fetched list or a Service is not in force as it should be, or a rule has failed.
 	unusable *Cause
 	// unobserved and unenforced are the worst of the pods' faults.
 	unobserved, unenforced blame
@@ -69,6 +73,18 @@ type share struct {
 	unhealthy []blame
 	pods      [standings]int32
 	warnings  []string
+}
+
+// evaluation is the need of a detection rule to be evaluated without an error.
+func evaluation() need { return need{coverage.Rule, coverage.Observation} }
+
+// needs returns what is looked at in each subject. A subject's rules share one behavior, whose
+// gaps concern only those that the agent says have failed.
+func (s *share) needs() []need {
+	if s.policy.Rule && s.unusable != nil {
+		return append(slices.Clip(s.policy.needs), evaluation())
+	}
+	return s.policy.needs
 }
 
 // blame is a cause, and where it was found.
@@ -115,11 +131,13 @@ func (s *Scope) Node(e Evidence, previous *NodeVerdict, now time.Time) *NodeVerd
 		v.orphans = n.countOrphans()
 	}
 	for i, policy := range s.policies {
-		v.shares[i].policy = policy
-		if e.Node != nil {
-			n.judgePolicy(&v.shares[i])
+		share := &v.shares[i]
+		share.policy, share.apart = policy, policy.hosts && (e.Node == nil || !policy.matchesHost(e.Node.Labels))
+		if e.Node != nil && !share.apart {
+			n.judgePolicy(share)
 		}
 	}
+	n.judgeHost()
 	for _, pod := range slices.SortedFunc(slices.Values(e.Pods), comparePods) {
 		n.judgePod(pod)
 	}
@@ -173,6 +191,9 @@ func (n *nodeJudge) judgePolicy(s *share) {
 		return
 	}
 	policy := s.policy
+	if policy.hosts && len(policy.needs) > 0 && n.Evidence.Report.Host == nil {
+		return // no source is loaded for it, which would be only a symptom
+	}
 	for _, need := range policy.needs {
 		if need.kind == coverage.Observation {
 			s.source = worst(s.source, n.index.sourceFault(need))
@@ -187,24 +208,32 @@ func (n *nodeJudge) judgePolicy(s *share) {
 	} else if n.previous == nil && policy.Generation == 1 {
 		since = earlier(policy.Created, n.now)
 	}
+	name := policy.Noun() + " " + policy.Name
 	switch entry := policy.entry(n.Evidence.Report); {
 	case entry == nil:
-		s.blanket = infer(coverage.ReportStale, since, "the agent has not reported generation %d of policy %s", policy.Generation, policy.Name)
+		s.blanket = infer(coverage.ReportStale, since, "the agent has not reported generation %d of %s", policy.Generation, name)
 	case policy.appliedBy(n.Evidence.Report):
 		if s.warnings = entry.Warnings; len(entry.Unusable) > 0 {
 			s.unusable = reported(coverage.RuleError, time.Time{}, strings.Join(entry.Unusable, "; "))
 		}
 	case entry.InForce == 0 || policy.InForce == nil:
-		s.blanket = infer(coverage.RuleError, since, "no generation of policy %s is known to be in force", policy.Name)
+		s.blanket = infer(coverage.RuleError, since, "no generation of %s is known to be in force", name)
 		s.blanket.State = coverage.Blind
 	default:
-		s.blanket = infer(coverage.RuleError, since, "generation %d of policy %s is in force here, not %d", entry.InForce, policy.Name, policy.InForce.Generation)
+		s.blanket = infer(coverage.RuleError, since, "generation %d of %s is in force here, not %d", entry.InForce, name, policy.InForce.Generation)
 	}
 }
 
 // trouble returns the worst that the node has for a policy. Causes come before their symptoms.
 func (v *NodeVerdict) trouble(policy int) blame {
 	s := &v.shares[policy]
+	if s.apart {
+		return blame{}
+	}
+	if s.policy.hosts {
+		// Discovery is of containers.
+		return blame{Cause: worst(s.blanket, s.source, s.unobserved.Cause), node: v.Name}
+	}
 	found := blame{Cause: worst(s.blanket, s.source, v.discovery), node: v.Name}
 	if len(s.unhealthy) > 0 && s.unhealthy[0].rank() > found.rank() {
 		return s.unhealthy[0]

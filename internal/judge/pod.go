@@ -47,8 +47,9 @@ type PodVerdict struct {
 type ContainerVerdict struct {
 	*Container
 	Standing Standing
-	// Faults holds what is expected and not covered.
-	Faults []Fault
+	Faults
+	// Baseline names the one that it learns or is judged by, if a fresh report does.
+	Baseline string
 
 	// unlisted is set while the container runs and the report neither lists it nor says why.
 	unlisted *absence
@@ -61,10 +62,13 @@ type Fault struct {
 	*Cause
 }
 
+// Faults holds what is expected of a subject and not covered.
+type Faults []Fault
+
 // Fault returns why an expectation is not met. If it returns nil, that is Covered unless the
-// container's standing says that it was not judged.
-func (c *ContainerVerdict) Fault(behavior coverage.Behavior, kind coverage.Kind) *Cause {
-	for _, f := range c.Faults {
+// subject's standing says that it was not judged.
+func (faults Faults) Fault(behavior coverage.Behavior, kind coverage.Kind) *Cause {
+	for _, f := range faults {
 		if f.Behavior == behavior && f.Kind == kind {
 			return f.Cause
 		}
@@ -72,14 +76,14 @@ func (c *ContainerVerdict) Fault(behavior coverage.Behavior, kind coverage.Kind)
 	return nil
 }
 
-func (c *ContainerVerdict) blame(n need, cause *Cause) {
-	for i := range c.Faults {
-		if f := &c.Faults[i]; f.Behavior == n.behavior && f.Kind == n.kind {
+func (faults *Faults) blame(n need, cause *Cause) {
+	for i := range *faults {
+		if f := &(*faults)[i]; f.Behavior == n.behavior && f.Kind == n.kind {
 			f.Cause = worst(f.Cause, cause)
 			return
 		}
 	}
-	c.Faults = append(c.Faults, Fault{n.behavior, n.kind, cause})
+	*faults = append(*faults, Fault{n.behavior, n.kind, cause})
 }
 
 // tally adds up the parts of a pod or a container.
@@ -149,7 +153,7 @@ func (n *nodeJudge) match(pod *Pod) (*PodVerdict, []*share) {
 	v := &PodVerdict{Pod: pod, Policies: make([]*Policy, len(shares)), Containers: make([]ContainerVerdict, len(pod.Containers))}
 	for i, s := range shares {
 		v.Policies[i] = s.policy
-		for _, need := range s.policy.needs {
+		for _, need := range s.needs() {
 			v.Selected = earlier(v.Selected, s.policy.Created)
 			v.Observed, v.Enforced = need.addTo(v.Observed, v.Enforced)
 		}

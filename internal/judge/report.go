@@ -17,6 +17,8 @@ type reportIndex struct {
 	// sources holds nil for one that works.
 	sources map[coverage.Source]*Cause
 	gaps    map[v1alpha1.ContainerRef][]openGap
+	// hostGaps holds those of the host.
+	hostGaps []openGap
 	// own is the worst open gap of the node itself.
 	own *Cause
 }
@@ -49,7 +51,9 @@ func newReportIndex(report *v1alpha1.NodeReport) reportIndex {
 			continue
 		}
 		cause := reported(gap.Reason, gap.Start.Time, gap.Message)
-		if len(gap.Containers) == 0 {
+		if gap.Host {
+			x.hostGaps = append(x.hostGaps, openGap{gap, cause})
+		} else if len(gap.Containers) == 0 {
 			x.own = worst(x.own, cause)
 		}
 		for _, container := range gap.Containers {
@@ -90,8 +94,12 @@ func (x *reportIndex) sourceFault(n need) *Cause {
 
 // gapFault returns the worst open gap that names exactly ref.
 func (x *reportIndex) gapFault(ref v1alpha1.ContainerRef, n need) *Cause {
+	return worstGap(x.gaps[ref], n)
+}
+
+func worstGap(gaps []openGap, n need) *Cause {
 	var found *Cause
-	for _, gap := range x.gaps[ref] {
+	for _, gap := range gaps {
 		if n.in(gap.Unobserved, gap.Unenforced) {
 			found = worst(found, gap.cause)
 		}
@@ -144,7 +152,21 @@ func (l listing) covers(n need) bool {
 }
 
 func (l listing) selectedBy(policy *Policy) bool {
-	return l.pod != nil && slices.Contains(l.pod.Policies, policy.Name)
+	if l.pod == nil {
+		return false
+	}
+	if policy.Rule {
+		return slices.Contains(l.pod.Rules, policy.Name)
+	}
+	return slices.Contains(l.pod.Policies, policy.Name)
+}
+
+// baseline returns the name of the container's, if the report gives one.
+func (l listing) baseline() string {
+	if l.instance == nil {
+		return ""
+	}
+	return l.instance.Baseline
 }
 
 // fault returns the agent's own reason why a need of a container is not met.

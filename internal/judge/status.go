@@ -34,7 +34,9 @@ type Fleet struct {
 type survey struct {
 	policy *Policy
 	nodes  v1alpha1.NodeCounts
-	pods   [standings]int32
+	// reached counts the expected nodes, those too that a rule on hosts does not select.
+	reached int32
+	pods    [standings]int32
 	// These hold the worst of their kind, and how many nodes have one as bad.
 	blanket, source, unobserved, unenforced, discovery, unusable finding
 	unhealthyNodes, unhealthyPods                                []blame
@@ -73,15 +75,15 @@ func (s *Scope) Status(policy int, fleet Fleet, before []metav1.Condition, now t
 		// Kubernetes does not count again when a node is deleted, but only when its pod is, if ever.
 		fleet.Desired -= node.orphans
 	}
-	switch unseen := fleet.Desired - v.nodes.Expected; {
+	switch unseen := fleet.Desired - v.reached; {
 	case s.daemonSet == nil:
 		v.blanket.add(blame{Cause: infer(coverage.AgentMissing, time.Time{}, "there is no DaemonSet of agents in namespace %s", s.home)})
 	case unseen > 0:
 		v.blanket.add(blame{Cause: infer(coverage.AgentMissing, time.Time{},
-			"DaemonSet %s wants %d pods, but only %d nodes are known to fit it", s.daemonSet.Name, fleet.Desired, v.nodes.Expected)})
+			"DaemonSet %s wants %d pods, but only %d nodes are known to fit it", s.daemonSet.Name, fleet.Desired, v.reached)})
 		v.nodes.Expected += unseen
 		v.nodes.Unknown += unseen
-	case v.nodes.Expected == 0:
+	case v.reached == 0:
 		v.blanket.add(blame{Cause: infer(coverage.AgentMissing, time.Time{}, "DaemonSet %s reaches no node", s.daemonSet.Name)})
 	}
 
@@ -96,10 +98,16 @@ func (s *Scope) Status(policy int, fleet Fleet, before []metav1.Condition, now t
 
 func (v *survey) add(node *NodeVerdict, policy int) {
 	s := &node.shares[policy]
+	if node.Expected {
+		v.reached++
+	}
+	if s.apart {
+		return
+	}
 	for standing, count := range s.pods {
 		v.pods[standing] += count
 	}
-	if !node.Expected && len(s.unhealthy) == 0 {
+	if !node.Expected && len(s.unhealthy) == 0 && !v.policy.hosts {
 		return
 	}
 	trouble := node.trouble(policy)
@@ -123,7 +131,9 @@ func (v *survey) add(node *NodeVerdict, policy int) {
 	}
 	v.blanket.add(blame{Cause: s.blanket, node: node.Name})
 	v.source.add(blame{Cause: s.source, node: node.Name})
-	v.discovery.add(blame{Cause: node.discovery, node: node.Name})
+	if !v.policy.hosts {
+		v.discovery.add(blame{Cause: node.discovery, node: node.Name})
+	}
 	v.unobserved.add(s.unobserved)
 	v.unenforced.add(s.unenforced)
 	v.unhealthyNodes = keepWorst(v.unhealthyNodes, trouble, maxUnhealthyNodes)
@@ -159,7 +169,9 @@ func (v *survey) render(conditions []metav1.Condition, limit int) v1alpha1.Runti
 		},
 	}
 	status.Nodes.Summary = fmt.Sprintf("%d/%d", v.nodes.Healthy, v.nodes.Expected)
-	status.Pods.Summary = fmt.Sprintf("%d/%d", status.Pods.Covered, status.Pods.Selected)
+	if status.Pods.Summary = "-"; !v.policy.hosts {
+		status.Pods.Summary = fmt.Sprintf("%d/%d", status.Pods.Covered, status.Pods.Selected)
+	}
 	for i := range status.Conditions {
 		status.Conditions[i].Message = Cut(status.Conditions[i].Message, limit)
 	}
@@ -198,8 +210,8 @@ func encodedSize(status *v1alpha1.RuntimePolicyStatus) int {
 	return len(encoded)
 }
 
-// Unjudged returns the status of a policy that nothing watches over any more, for the given cause.
-func Unjudged(object *v1alpha1.RuntimePolicy, reason coverage.Reason, message string, now time.Time) v1alpha1.RuntimePolicyStatus {
+// Unjudged returns the status of a policy or a rule that nothing watches over any more, for the given cause.
+func Unjudged(generation int64, stored *v1alpha1.RuntimePolicyStatus, reason coverage.Reason, message string, now time.Time) v1alpha1.RuntimePolicyStatus {
 	var conditions []metav1.Condition
 	for _, kind := range []string{
 		v1alpha1.ConditionReady, v1alpha1.ConditionApplied, v1alpha1.ConditionEventSourcesAvailable, v1alpha1.ConditionEnforcementAvailable,
@@ -208,8 +220,8 @@ func Unjudged(object *v1alpha1.RuntimePolicy, reason coverage.Reason, message st
 		conditions = append(conditions, metav1.Condition{Type: kind, Status: metav1.ConditionUnknown, Reason: string(reason), Message: message})
 	}
 	return v1alpha1.RuntimePolicyStatus{
-		ObservedGeneration: object.Generation,
-		Conditions:         stamp(conditions, object.Generation, object.Status.Conditions, now),
-		InForce:            object.Status.InForce,
+		ObservedGeneration: generation,
+		Conditions:         stamp(conditions, generation, stored.Conditions, now),
+		InForce:            stored.InForce,
 	}
 }

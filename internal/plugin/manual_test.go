@@ -32,7 +32,7 @@ func TestTroubleshootingHasEveryReasonThatCanOccur(t *testing.T) {
 	}
 	want := []string{
 		v1alpha1.ReasonCompileFailed, v1alpha1.ReasonUnusableTargets, v1alpha1.ReasonNoMatchingPods, v1alpha1.ReasonOnlyExcludedPods,
-		v1alpha1.ReasonEnforcementUnavailable, v1alpha1.ReasonObservationUnavailable,
+		v1alpha1.ReasonNoMatchingNodes, v1alpha1.ReasonEnforcementUnavailable, v1alpha1.ReasonObservationUnavailable,
 	}
 	for _, reason := range coverage.Reasons() {
 		if regexp.MustCompile(`coverage\.` + string(reason) + `\b`).Match(source) {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
 	"github.com/sightline-runtime/sightline/coverage"
+	"github.com/sightline-runtime/sightline/internal/detect"
 	"github.com/sightline-runtime/sightline/internal/heartbeat"
 	"github.com/sightline-runtime/sightline/internal/selection"
 	"github.com/sightline-runtime/sightline/policy"
@@ -32,6 +33,12 @@ const (
 const (
 	Monitor = "{podSelector: {matchLabels: {app: web}}, behaviors: [{open: {deny: {values: [/etc/shadow]}}}]}"
 	Enforce = "{mode: enforce, podSelector: {matchLabels: {app: web}}, behaviors: [{open: {deny: {values: [/etc/shadow]}}}]}"
+)
+
+// Specs of rules that need a baseline: one for those pods, and one for every host.
+const (
+	PodRule  = "{podSelector: {matchLabels: {app: web}}, event: open, targets: [/etc/shadow], baseline: Required}"
+	HostRule = "{scope: Host, event: open, targets: [/etc/shadow], baseline: Required}"
 )
 
 func meta(namespace, name string, created time.Time) metav1.ObjectMeta {
@@ -101,6 +108,16 @@ func Policy(name, spec string, created time.Time) *v1alpha1.RuntimePolicy {
 	return object
 }
 
+// Rule is like [Policy].
+func Rule(name, spec string, created time.Time) *v1alpha1.DetectionRule {
+	object := &v1alpha1.DetectionRule{ObjectMeta: meta("", name, created)}
+	object.UID += "-rule"
+	if err := yaml.UnmarshalStrict([]byte(spec), &object.Spec); err != nil {
+		panic(err)
+	}
+	return object
+}
+
 // Report returns what an agent with no trouble says of the pods on its node. Namespaces have no labels.
 func Report(node string, policies []v1alpha1.RuntimePolicy, pods []corev1.Pod, now time.Time) *v1alpha1.NodeCoverage {
 	report := v1alpha1.NodeReport{
@@ -118,7 +135,8 @@ func Report(node string, policies []v1alpha1.RuntimePolicy, pods []corev1.Pod, n
 			selector, _ := selection.New(&object.Spec) // it has just compiled
 			for j := range pods {
 				if pod := &pods[j]; pod.Spec.NodeName == node && selector.Matches(pod.Labels, nil) && !selection.Excluded(Home, pod.Namespace, pod.Labels) {
-					cover(&report, pod, compiled)
+					entry := cover(&report, pod, compiled.Behaviors(), compiled.Enforces())
+					entry.Policies = append(entry.Policies, compiled.Name)
 				}
 			}
 		}
@@ -127,7 +145,35 @@ func Report(node string, policies []v1alpha1.RuntimePolicy, pods []corev1.Pod, n
 	return &v1alpha1.NodeCoverage{ObjectMeta: metav1.ObjectMeta{Name: node}, Status: report}
 }
 
-func cover(report *v1alpha1.NodeReport, pod *corev1.Pod, compiled policy.Policy) {
+// Detect adds rules to the report of a node, whose agent monitors its host and has every baseline.
+func Detect(report *v1alpha1.NodeCoverage, rules []v1alpha1.DetectionRule, pods []corev1.Pod) {
+	status := &report.Status
+	status.Host = &v1alpha1.HostReport{Generation: "generation-" + report.Name, Baseline: "host-" + report.Name}
+	for i := range rules {
+		object := &rules[i]
+		entry := v1alpha1.PolicyReport{Name: object.Name, UID: object.UID, Generation: object.Generation}
+		compiled, err := detect.Compile(object)
+		if err == nil {
+			entry.InForce = object.Generation
+		}
+		status.Rules = append(status.Rules, entry)
+		switch {
+		case err != nil:
+		case object.Spec.Scope == v1alpha1.ScopeHost:
+			status.Host.Rules, status.Host.Observed = append(status.Host.Rules, object.Name), union(status.Host.Observed, compiled.Behaviors())
+		default:
+			selector, _ := selection.OfRule(&object.Spec) // it has just compiled
+			for j := range pods {
+				if pod := &pods[j]; pod.Spec.NodeName == report.Name && selector.Matches(pod.Labels, nil) && pod.Namespace != Home {
+					entry := cover(status, pod, compiled.Behaviors(), false)
+					entry.Rules = append(entry.Rules, object.Name)
+				}
+			}
+		}
+	}
+}
+
+func cover(report *v1alpha1.NodeReport, pod *corev1.Pod, behaviors []coverage.Behavior, enforced bool) *v1alpha1.PodReport {
 	i := slices.IndexFunc(report.Pods, func(p v1alpha1.PodReport) bool { return p.UID == pod.UID })
 	if i < 0 {
 		entry := v1alpha1.PodReport{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID}
@@ -140,14 +186,14 @@ func cover(report *v1alpha1.NodeReport, pod *corev1.Pod, compiled policy.Policy)
 		i, report.Pods = len(report.Pods), append(report.Pods, entry)
 	}
 	entry := &report.Pods[i]
-	entry.Policies = append(entry.Policies, compiled.Name)
 	for j := range entry.Containers {
 		if c := &entry.Containers[j]; !c.Ended {
-			if c.Observed = union(c.Observed, compiled.Behaviors()); compiled.Enforces() {
-				c.Enforced = union(c.Enforced, compiled.Behaviors())
+			if c.Observed = union(c.Observed, behaviors); enforced {
+				c.Enforced = union(c.Enforced, behaviors)
 			}
 		}
 	}
+	return entry
 }
 
 func union(a, b []coverage.Behavior) []coverage.Behavior {
@@ -163,6 +209,13 @@ func Fail(report *v1alpha1.NodeReport, gap v1alpha1.GapReport) {
 		c.Enforced = slices.DeleteFunc(c.Enforced, func(b coverage.Behavior) bool { return slices.Contains(gap.Unenforced, b) })
 		gap.Containers = append(gap.Containers, v1alpha1.ContainerRef{Namespace: pod.Namespace, Pod: pod.Name, Container: c.Name})
 	}
+	report.Gaps = append(report.Gaps, gap)
+}
+
+// FailHost does the same to its host.
+func FailHost(report *v1alpha1.NodeReport, gap v1alpha1.GapReport) {
+	gap.Host = true
+	report.Host.Observed = slices.DeleteFunc(report.Host.Observed, func(b coverage.Behavior) bool { return slices.Contains(gap.Unobserved, b) })
 	report.Gaps = append(report.Gaps, gap)
 }
 
