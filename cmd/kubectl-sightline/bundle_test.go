@@ -62,6 +62,9 @@ func TestBundleHoldsNoSecret(t *testing.T) {
 	report.Status.Policies[1].Unusable = []string{"http.get: feed.example: connection refused"}
 	w.must(admin.Update(w.Context(), report))
 	w.agent("node2")
+	const learned = `start: "2020-01-02T00:00:00Z", startupSeen: true, content: {execs: [{path: /bin/mysql, args: [[mysql, hunter2]]}]}`
+	w.create(&v1alpha1.Baseline{}, `{metadata: {name: db}, spec: {kind: Container}, status: {format: 1, phase: Learning, completeness: Full, entries: 1, `+learned+`}}`)
+	w.create(&v1alpha1.BaselineShare{}, `{metadata: {name: db.node1}, spec: {node: node1, baseline: db, subject: {kind: Container}}, status: {`+learned+`}}`)
 	w.patch(report, `{metadata: {`+annotations+`}, status: {warnings: ["dial https://user:hunter2@proxy.example/a?b=c&d=hunter2: refused"]}}`)
 	w.patch(&corev1.Node{ObjectMeta: named("", "node1")}, `{metadata: {`+annotations+`}}`)
 	w.create(&corev1.Secret{}, `{metadata: {name: s, `+ours+`}, stringData: {a: hunter2}}`)
@@ -89,6 +92,7 @@ func TestBundleHoldsNoSecret(t *testing.T) {
 	want := map[string]string{
 		"manifest.json": `"what": "logs/sightline-agent-node2.log"`, "status.txt": "UnusableTargets", "status.json": `"verdict": "Gap"`,
 		"clustercoverages.json": "historyStart", "runtimepolicies.json": "/etc/shadow", "nodecoverages.json": "https://proxy.example",
+		"detectionrules.json": "[]", "baselines.json": "Learning", "baselineshares.json": "db.node1",
 		"namespacecoverages.json": "[]", "coveragegaps.json": "[]", "nodes.json": "node2", "pods.json": "OOMKilled",
 		"daemonsets.json": "HTTPS_PROXY", "deployments.json": "--log-level=debug", "leases.json": "run/1", "events.json": "evicted",
 		"logs/sightline-agent-node1.log": "msg=started", "logs/sightline-controller-1.log": "# 1 findings", "logs/sightline-controller-1.previous.log": "msg=started",
@@ -130,6 +134,7 @@ func TestTheChartsRolesSuffice(t *testing.T) {
 	w.expect(2, "status --as auditor", "forbidden")
 	w.expect(0, "status --as viewer")
 	w.expect(0, "why shop/api --as viewer")
+	w.expect(1, "why --host node1 --as viewer", "is not watched")
 	if out := w.run(0, "bundle --as viewer "+filepath.Join(t.TempDir(), "all")); strings.Contains(out, "forbidden") {
 		t.Errorf("got:\n%s", out)
 	}

@@ -14,7 +14,7 @@ func (in *invocation) statusCommand() *cobra.Command {
 	var watch bool
 	cmd := &cobra.Command{
 		Use:     "status",
-		Short:   "Show the policies, the nodes and the pods that are not covered",
+		Short:   "Show the policies, rules, nodes and hosts, and the pods that are not covered",
 		Example: "  kubectl sightline status\n  kubectl sightline status -n payments --watch",
 		Args:    cobra.NoArgs,
 		RunE: in.run(wholeCluster, func(cmd *cobra.Command, _ []string) (plugin.Verdict, error) {
@@ -29,20 +29,26 @@ func (in *invocation) statusCommand() *cobra.Command {
 }
 
 func (in *invocation) whyCommand() *cobra.Command {
-	return &cobra.Command{
+	var host bool
+	cmd := &cobra.Command{
 		Use:     "why POD",
-		Short:   "Give the state, cause and remedy for each container and behavior of a pod",
-		Example: "  kubectl sightline why -n payments api-0\n  kubectl sightline why payments/api-0",
+		Short:   "Give the state, cause and remedy for each container and behavior of a pod, or for a host",
+		Example: "  kubectl sightline why -n payments api-0\n  kubectl sightline why payments/api-0\n  kubectl sightline why --host node-7",
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) != 1 {
-				return errors.New("why takes one pod, as NAME or NAMESPACE/NAME")
+				return errors.New("why takes one pod, as NAME or NAMESPACE/NAME, or with --host one node")
 			}
 			return nil
 		},
 		RunE: in.run(contextNamespace, func(cmd *cobra.Command, args []string) (plugin.Verdict, error) {
+			if host {
+				return in.plugin.WhyHost(cmd.Context(), args[0])
+			}
 			return in.plugin.Why(cmd.Context(), args[0])
 		}),
 	}
+	cmd.Flags().BoolVar(&host, "host", false, "The name is a node's: explain what runs there outside pods")
+	return cmd
 }
 
 func (in *invocation) gapsCommand() *cobra.Command {

@@ -32,6 +32,7 @@ type Inventory struct {
 
 	daemonSets mirror[appsv1.DaemonSet, *appsv1.DaemonSet, appsv1.DaemonSet]
 	policies   mirror[v1alpha1.RuntimePolicy, *v1alpha1.RuntimePolicy, v1alpha1.RuntimePolicy]
+	rules      mirror[v1alpha1.DetectionRule, *v1alpha1.DetectionRule, v1alpha1.DetectionRule]
 	namespaces mirror[corev1.Namespace, *corev1.Namespace, corev1.Namespace]
 	nodes      mirror[corev1.Node, *corev1.Node, corev1.Node]
 	pods       mirror[corev1.Pod, *corev1.Pod, *judge.Pod]
@@ -60,7 +61,7 @@ func where(field, value string) string {
 func (c *Client) Inventory(of Installation, scope Scope) *Inventory {
 	i := &Inventory{client: c, home: of.Namespace, scope: scope}
 	i.daemonSets.query = Query{APIVersion: "apps/v1", Resource: "daemonsets", Namespace: of.Namespace, Fields: named(of.DaemonSet)}
-	i.policies.query = Own("runtimepolicies")
+	i.policies.query, i.rules.query = Own("runtimepolicies"), Own("detectionrules")
 	i.namespaces.query = Query{APIVersion: "v1", Resource: "namespaces"}
 	i.nodes.query = Query{APIVersion: "v1", Resource: "nodes", Fields: named(scope.Node)}
 	i.pods.query = Query{APIVersion: "v1", Resource: "pods", Namespace: scope.Namespace, Fields: named(scope.Pod)}
@@ -69,7 +70,7 @@ func (c *Client) Inventory(of Installation, scope Scope) *Inventory {
 	i.own.query, i.unplaced.query = OwnPods(of.Namespace), OwnPods(of.Namespace)
 	i.own.query.Fields, i.unplaced.query.Fields = where("spec.nodeName", scope.Node), "spec.nodeName="
 
-	i.daemonSets.keep, i.policies.keep, i.namespaces.keep, i.reports.keep = slim, whole, whole, slim
+	i.daemonSets.keep, i.policies.keep, i.rules.keep, i.namespaces.keep, i.reports.keep = slim, whole, whole, whole, slim
 	i.pods.keep, i.own.keep, i.unplaced.keep, i.leases.keep = judge.NewPod, judge.NewPod, judge.NewPod, onServerClock
 	i.nodes.keep = func(node *corev1.Node) corev1.Node {
 		node.Status.Images = nil
@@ -96,6 +97,7 @@ func (i *Inventory) Snapshot(ctx context.Context) (judge.Snapshot, error) {
 	var err error
 	readInto(ctx, i, &i.daemonSets, &daemonSets, &err)
 	readInto(ctx, i, &i.policies, &s.Policies, &err)
+	readInto(ctx, i, &i.rules, &s.Rules, &err)
 	readInto(ctx, i, &i.pods, &s.Pods, &err)
 	if i.scope.Namespace != "" {
 		readInto(ctx, i, &i.own, &own, &err)

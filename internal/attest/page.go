@@ -27,7 +27,8 @@ type Page struct {
 
 // WriteHTML writes one page that needs nothing else and runs no script.
 func (p Page) WriteHTML(w io.Writer) error {
-	page, err := template.New("page").Funcs(template.FuncMap{"clock": Clock, "length": Length, "safe": text.Safe}).Parse(pageTemplate)
+	functions := template.FuncMap{"clock": Clock, "length": Length, "safe": text.Safe, "now": func() time.Time { return p.Now }}
+	page, err := template.New("page").Funcs(functions).Parse(pageTemplate)
 	if err == nil {
 		err = page.Execute(w, p)
 	}

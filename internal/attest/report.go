@@ -40,6 +40,7 @@ type Entry struct {
 	Unenforced []coverage.Behavior     `json:"unenforced,omitempty"`
 	Containers []v1alpha1.ContainerRef `json:"containers,omitempty"`
 	AnyPod     bool                    `json:"anyPod,omitempty"`
+	Host       bool                    `json:"host,omitempty"`
 }
 
 // Span returns the time that the gap takes. A gap of one instant still takes some, so that the share
@@ -63,7 +64,7 @@ func (h History) Entries(namespace string, since time.Time) []Entry {
 			}
 			entries = append(entries, Entry{
 				Record: gap.Name, Reason: gap.Status.Reason, State: gap.Status.Reason.State(), Message: i.Message, Node: i.Node,
-				Start: i.Start.UTC(), End: timeOr(i.End, time.Time{}), Unobserved: i.Unobserved, Unenforced: i.Unenforced, AnyPod: i.AnyPod,
+				Start: i.Start.UTC(), End: timeOr(i.End, time.Time{}), Unobserved: i.Unobserved, Unenforced: i.Unenforced, AnyPod: i.AnyPod, Host: i.Host,
 				Containers: slices.DeleteFunc(slices.Clone(i.Containers), func(c v1alpha1.ContainerRef) bool {
 					return namespace != "" && c.Namespace != namespace
 				}),
@@ -115,6 +116,8 @@ type Report struct {
 	Totals   []Total   `json:"totals"`
 	Timeline []Segment `json:"timeline"`
 	Gaps     []Entry   `json:"gaps"`
+	// WithoutBaseline holds the gaps in which nothing but a baseline was lacking. They are in no share.
+	WithoutBaseline []Entry `json:"withoutBaseline,omitempty"`
 }
 
 // Total is the time of one class.
@@ -128,11 +131,18 @@ type Total struct {
 // Report accounts for a period that ends no later than now.
 func (h History) Report(namespace string, period Interval, now time.Time) Report {
 	r := Report{Namespace: namespace, Period: period}
-	r.Gaps = slices.DeleteFunc(h.Entries(namespace, period.Start), func(e Entry) bool {
+	r.Gaps = []Entry{}
+	for _, e := range h.Entries(namespace, period.Start) {
 		// A node's clock may be ahead, so a period that ends now takes in all that is on record.
 		later := period.End.Before(now) && !e.Start.Before(period.End)
-		return later || !e.Span(now).End.After(period.Start) || !e.AnyPod && len(e.Containers) == 0
-	})
+		switch {
+		case later || !e.Span(now).End.After(period.Start) || !e.AnyPod && len(e.Containers) == 0:
+		case len(e.Unenforced) == 0 && slices.Equal(e.Unobserved, []coverage.Behavior{coverage.Baseline}):
+			r.WithoutBaseline = append(r.WithoutBaseline, e)
+		default:
+			r.Gaps = append(r.Gaps, e)
+		}
+	}
 	evidence := h.Evidence(namespace, now)
 	for _, gap := range r.Gaps {
 		evidence.Gaps = append(evidence.Gaps, gap.Span(now))

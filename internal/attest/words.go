@@ -76,11 +76,14 @@ func (e Entry) Lost() string {
 	return observed + " observation, " + enforced + " enforcement"
 }
 
-// Subjects names who had the gap: pods, or with containers set, each container.
+// Subjects names who had the gap: the host, or pods, or with containers set, each container.
 func (e Entry) Subjects(containers bool) []string {
 	var names []string
 	if e.AnyPod {
 		names = append(names, "any pod")
+	}
+	if e.Host {
+		names = append(names, "the host")
 	}
 	for _, c := range e.Containers {
 		name := c.Namespace + "/" + c.Pod

@@ -67,6 +67,17 @@ func keepPolicy(p *v1alpha1.RuntimePolicy) {
 	}
 }
 
+// keepBaseline withholds what was learned, which holds the arguments of processes.
+func keepBaseline(b *v1alpha1.Baseline) {
+	keepMeta(&b.ObjectMeta)
+	b.Spec.Command, b.Status.Content = nil, v1alpha1.BaselineContent{Overflowed: b.Status.Content.Overflowed}
+}
+
+func keepShare(s *v1alpha1.BaselineShare) {
+	keepMeta(&s.ObjectMeta)
+	s.Spec.Subject.Command, s.Status.Content = nil, v1alpha1.BaselineContent{Overflowed: s.Status.Content.Overflowed}
+}
+
 func keepNode(n *corev1.Node) {
 	keepMeta(&n.ObjectMeta)
 	n.Spec = corev1.NodeSpec{Taints: n.Spec.Taints, Unschedulable: n.Spec.Unschedulable}

@@ -36,7 +36,7 @@ func (w *Why) addExceptions(pod *corev1.Pod, snapshot judge.Snapshot, verdict *j
 		}
 	}
 	for _, policy := range verdict.Policies {
-		if !slices.Contains(w.Policies, policy.Name) {
+		if policy.Rule || !slices.Contains(w.Policies, policy.Name) {
 			continue
 		}
 		object := &snapshot.Policies[slices.IndexFunc(snapshot.Policies, func(rp v1alpha1.RuntimePolicy) bool { return rp.UID == policy.UID })]

@@ -161,6 +161,9 @@ func (p Plugin) Attest(ctx context.Context, since, until Moment) (Verdict, error
 func (a Attestation) conclude(scope string) (Verdict, string) {
 	unconfirmed := a.Report.Time(attest.Unconfirmed)
 	found := fmt.Sprintf("%s was covered for %s of the period", scope, a.Covered)
+	if len(a.WithoutBaseline) > 0 {
+		found += " (leaving aside " + countGaps(a.WithoutBaseline) + " for want of a baseline)"
+	}
 	switch {
 	case !a.Controller.Alive && a.Period.End.After(a.Controller.Heartbeat.Add(-attest.Lag)):
 		return CouldNotTell, a.Controller.silence + "; " + found
@@ -184,4 +187,8 @@ func (a Attestation) describe(p *page) {
 	}
 	p.table("TIME LENGTH SHARE", rows)
 	p.gaps(a.Gaps)
+	if len(a.WithoutBaseline) > 0 {
+		p.line("\nNot in those shares, the times in which rules lacked a full baseline:")
+		p.gaps(a.WithoutBaseline)
+	}
 }

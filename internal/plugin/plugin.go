@@ -144,6 +144,14 @@ func controllerOf(i apiread.Installation, now time.Time) Controller {
 	return c
 }
 
+// qualify heads an answer about one subject, which the agents alone cannot give.
+func (c Controller) qualify(verdict Verdict, summary string, now time.Time) Header {
+	if !c.Alive {
+		verdict, summary = CouldNotTell, c.silence+"; by the agents alone, "+summary
+	}
+	return newHeader(verdict, summary, now)
+}
+
 // causes is for [page.explain].
 func (c Controller) causes() []Cause {
 	if c.Alive {

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
 	"github.com/sightline-runtime/sightline/coverage"
@@ -26,16 +27,21 @@ type Status struct {
 		Nodes v1alpha1.NodeCounts `json:"nodes"`
 		Pods  v1alpha1.PodCounts  `json:"pods"`
 	} `json:"counts"`
-	// In these three the worst come first.
-	Policies      []Policy `json:"policies"`
-	Nodes         []Node   `json:"nodes"`
-	UncoveredPods []Pod    `json:"uncoveredPods"`
+	// In these the worst come first.
+	Policies []Policy `json:"policies"`
+	Rules    []Policy `json:"rules,omitempty"`
+	// Hosts holds those that a rule selects.
+	Hosts         []Host `json:"hosts,omitempty"`
+	Nodes         []Node `json:"nodes"`
+	UncoveredPods []Pod  `json:"uncoveredPods"`
 }
 
-// Policy has the Ready condition that a policy deserves now, whatever its stored status says.
+// Policy has the Ready condition that a policy or a rule deserves now, whatever its stored status says.
 type Policy struct {
-	Name     string                 `json:"name"`
+	Name string `json:"name"`
+	// Mode is a policy's, and Scope a rule's.
 	Mode     v1alpha1.Mode          `json:"mode,omitempty"`
+	Scope    v1alpha1.RuleScope     `json:"scope,omitempty"`
 	Ready    metav1.ConditionStatus `json:"ready"`
 	Reason   string                 `json:"reason"`
 	Message  string                 `json:"message"`
@@ -56,6 +62,22 @@ type Node struct {
 	Version   string             `json:"version,omitempty"`
 	Kernel    string             `json:"kernel,omitempty"`
 	Warnings  []string           `json:"warnings,omitempty"`
+}
+
+// Host is what runs on a node outside its pods, and the worst of its troubles.
+type Host struct {
+	Node string `json:"node"`
+	Cause
+	Generation string `json:"generation,omitempty"`
+	Baseline   string `json:"baseline,omitempty"`
+}
+
+func hostOf(node *judge.NodeVerdict) Host {
+	host := node.Host
+	if host == nil || len(host.Observed) == 0 {
+		return Host{Node: node.Name, Cause: Cause{State: notSelected}}
+	}
+	return Host{node.Name, causeOf(host.Cause, State(coverage.Covered)), host.Generation, host.Baseline}
 }
 
 // Pod is a selected pod and the worst of its troubles.
@@ -98,7 +120,11 @@ func (p Plugin) status(ctx context.Context, inventory func(apiread.Installation)
 	}
 	verdict := judge.Cluster(snapshot)
 	for _, policy := range verdict.Policies {
-		s.Policies = append(s.Policies, policyOf(policy))
+		if policy.Rule {
+			s.Rules = append(s.Rules, policyOf(policy))
+		} else {
+			s.Policies = append(s.Policies, policyOf(policy))
+		}
 	}
 	for _, node := range verdict.Nodes {
 		s.addNode(node)
@@ -109,9 +135,9 @@ func (p Plugin) status(ctx context.Context, inventory func(apiread.Installation)
 	return s, nil
 }
 
-// narrow keeps the policies and nodes that concern a namespace's pods, so that a fault elsewhere is not its own.
+// narrow keeps the policies, rules and nodes that concern a namespace's pods, so that a fault elsewhere is not its own.
 func narrow(snapshot *judge.Snapshot, namespace string) {
-	nodes, policies := map[string]bool{}, map[string]bool{}
+	nodes, policies := map[string]bool{}, map[types.UID]bool{}
 	verdict := judge.Cluster(*snapshot)
 	for _, node := range append(verdict.Nodes, verdict.Unscheduled) {
 		for _, pod := range node.Pods {
@@ -120,11 +146,12 @@ func narrow(snapshot *judge.Snapshot, namespace string) {
 			}
 			nodes[node.Name] = true
 			for _, policy := range pod.Policies {
-				policies[policy.Name] = true
+				policies[policy.UID] = true
 			}
 		}
 	}
-	snapshot.Policies = slices.DeleteFunc(snapshot.Policies, func(p v1alpha1.RuntimePolicy) bool { return !policies[p.Name] })
+	snapshot.Policies = slices.DeleteFunc(snapshot.Policies, func(p v1alpha1.RuntimePolicy) bool { return !policies[p.UID] })
+	snapshot.Rules = slices.DeleteFunc(snapshot.Rules, func(r v1alpha1.DetectionRule) bool { return !policies[r.UID] })
 	snapshot.Nodes = slices.DeleteFunc(snapshot.Nodes, func(n corev1.Node) bool { return !nodes[n.Name] })
 	if snapshot.DaemonSet != nil {
 		snapshot.DaemonSet.Status.DesiredNumberScheduled = 0
@@ -137,7 +164,12 @@ func policyOf(v judge.PolicyVerdict) Policy {
 		Name: v.Name, Ready: ready.Status, Reason: ready.Reason, Message: ready.Message,
 		Nodes: v.Status.Nodes, Pods: v.Status.Pods, Warnings: v.Status.Warnings,
 	}
-	if v.InForce != nil {
+	switch {
+	case v.OnHosts():
+		p.Scope = v1alpha1.ScopeHost
+	case v.Rule:
+		p.Scope = v1alpha1.ScopeContainer
+	case v.InForce != nil:
 		p.Mode = v.InForce.Mode
 	}
 	return p
@@ -145,8 +177,12 @@ func policyOf(v judge.PolicyVerdict) Policy {
 
 func (s *Status) addNode(v *judge.NodeVerdict) {
 	n := Node{Name: v.Name, Expected: v.Expected, Cause: causeOf(v.Cause, healthy), Pods: s.addPods(v)}
+	host := hostOf(v)
+	if host.State != notSelected {
+		s.Hosts = append(s.Hosts, host)
+	}
 	switch counts := &s.Counts.Nodes; {
-	case !v.Expected && n.Pods.Failing+n.Pods.Unknown == 0:
+	case !v.Expected && n.Pods.Failing+n.Pods.Unknown == 0 && host.State == notSelected:
 		return
 	case !v.Expected:
 		counts.Unreached++
@@ -228,7 +264,10 @@ func (s *Status) finish() {
 	nodes.Expected = nodes.Healthy + nodes.Failing + nodes.Unknown
 	nodes.Summary = fmt.Sprintf("%d/%d", nodes.Healthy, nodes.Expected)
 
-	slices.SortStableFunc(s.Policies, func(a, b Policy) int { return a.state().compare(b.state()) })
+	for _, list := range [][]Policy{s.Policies, s.Rules} {
+		slices.SortStableFunc(list, func(a, b Policy) int { return a.state().compare(b.state()) })
+	}
+	slices.SortStableFunc(s.Hosts, func(a, b Host) int { return a.State.compare(b.State) })
 	slices.SortStableFunc(s.Nodes, func(a, b Node) int { return a.State.compare(b.State) })
 	slices.SortFunc(s.UncoveredPods, func(a, b Pod) int {
 		return cmp.Or(a.State.compare(b.State), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
@@ -246,30 +285,41 @@ func (p Policy) state() State {
 	}
 }
 
-// conclude puts a known fault before silence, as False outranks Unknown in a condition.
-func (s *Status) conclude(snapshot judge.Snapshot) Header {
-	var failing, unknown int32
-	for _, p := range s.Policies {
-		if p.Ready == metav1.ConditionFalse {
-			failing++
-		} else if p.Ready != metav1.ConditionTrue {
-			unknown++
+func countReady(policies []Policy, ready metav1.ConditionStatus) (n int) {
+	for _, p := range policies {
+		if p.Ready == ready {
+			n++
 		}
 	}
-	list := func(pods, nodes, policies int32) string {
+	return n
+}
+
+// onlyWaits reports whether all that is known to fail is the want of a full baseline. Any other
+// fault of a pod or a node is that of a policy or a rule too.
+func (s *Status) onlyWaits() bool {
+	return !slices.ContainsFunc(slices.Concat(s.Policies, s.Rules), func(p Policy) bool {
+		return p.Ready == metav1.ConditionFalse && !judge.Waiting(coverage.Reason(p.Reason))
+	})
+}
+
+// conclude puts a known fault before silence, as False outranks Unknown in a condition.
+func (s *Status) conclude(snapshot judge.Snapshot) Header {
+	list := func(pods, nodes int32, ready metav1.ConditionStatus) string {
 		var parts []string
-		for i, n := range []int32{pods, nodes, policies} {
+		for i, n := range []int{int(pods), int(nodes), countReady(s.Policies, ready), countReady(s.Rules, ready)} {
 			if n > 0 {
-				parts = append(parts, count(int(n), []string{"pod", "node", "policy"}[i]))
+				parts = append(parts, count(n, []string{"pod", "node", "policy", "rule"}[i]))
 			}
 		}
 		return strings.Join(parts, ", ")
 	}
 	nodes, pods := s.Counts.Nodes, s.Counts.Pods
 	verdict, summary := Covered, "every selected pod that runs is covered"
-	switch faults, silent := list(pods.Failing, nodes.Failing, failing), list(pods.Unknown, nodes.Unknown+nodes.Unreached, unknown); {
+	switch faults, silent := list(pods.Failing, nodes.Failing, metav1.ConditionFalse), list(pods.Unknown, nodes.Unknown+nodes.Unreached, metav1.ConditionUnknown); {
 	case !s.Controller.Alive:
 		verdict, summary = CouldNotTell, s.Controller.silence
+	case faults != "" && s.onlyWaits():
+		verdict, summary = Gap, "the want of a full baseline affects "+faults
 	case faults != "":
 		verdict, summary = Gap, "a fault affects "+faults
 	case snapshot.DaemonSet == nil:
@@ -278,6 +328,8 @@ func (s *Status) conclude(snapshot judge.Snapshot) Header {
 		verdict, summary = CouldNotTell, "there is no fresh evidence for "+silent
 	case s.Namespace == "" && nodes.Expected == 0:
 		verdict, summary = CouldNotTell, "the agents' DaemonSet reaches no node"
+	case pods.Covered == 0 && len(s.Hosts) > 0:
+		summary = "every selected host is covered, and no running pod is selected"
 	case pods.Covered == 0:
 		summary = "no policy with rules selects a running pod, so nothing is watched"
 	case pods.Pending > 0:

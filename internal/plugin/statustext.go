@@ -1,6 +1,7 @@
 package plugin
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -31,17 +32,10 @@ func (s *Status) describe(p *page) {
 	p.line("  pods        %s covered%s", pods.Summary, some(pods.Failing, "failing")+some(pods.Unknown, "unknown")+some(pods.Pending, "pending")+some(pods.Excluded, "excluded"))
 
 	causes := s.Controller.causes()
-	var rows [][]cell
-	for _, policy := range s.Policies {
-		ready := plain(policy.Ready)
-		ready.colour = policy.state().cell().colour
-		rows = append(rows, []cell{
-			plain(policy.Name), plain(policy.Mode), ready, plain(policy.Nodes.Summary), plain(policy.Pods.Summary), plain(policy.Reason), plain(policy.Message),
-		})
-	}
-	p.shortTable("POLICY MODE READY NODES PODS REASON | MESSAGE", rows)
+	p.policies("POLICY MODE", s.Policies)
+	p.policies("RULE SCOPE", s.Rules)
 
-	rows = nil
+	var rows [][]cell
 	for _, n := range s.Nodes {
 		causes = append(causes, n.Cause)
 		rows = append(rows, []cell{
@@ -50,6 +44,13 @@ func (s *Status) describe(p *page) {
 		})
 	}
 	p.shortTable("NODE STATE PODS BACKEND DISCOVERY REASON SINCE | VERSION KERNEL MESSAGE", rows)
+
+	rows = nil
+	for _, h := range s.Hosts {
+		causes = append(causes, h.Cause)
+		rows = append(rows, []cell{plain(h.Node), h.State.cell(), plain(h.Baseline), plain(h.Reason), p.ago(h.Since), plain(h.Generation), plain(h.Message)})
+	}
+	p.shortTable("HOST STATE BASELINE REASON SINCE | GENERATION MESSAGE", rows)
 
 	rows = nil
 	for _, pod := range s.UncoveredPods {
@@ -61,16 +62,33 @@ func (s *Status) describe(p *page) {
 	p.notes(s.notes())
 }
 
+func (p *page) policies(headings string, policies []Policy) {
+	var rows [][]cell
+	for _, policy := range policies {
+		ready := plain(policy.Ready)
+		ready.colour = policy.state().cell().colour
+		rows = append(rows, []cell{
+			plain(policy.Name), plain(cmp.Or(string(policy.Mode), string(policy.Scope))), ready,
+			plain(policy.Nodes.Summary), plain(policy.Pods.Summary), plain(policy.Reason), plain(policy.Message),
+		})
+	}
+	p.shortTable(headings+" READY NODES PODS REASON | MESSAGE", rows)
+}
+
 // notes gives what the tables and the causes do not.
 func (s *Status) notes() []string {
 	var notes []string
-	for _, policy := range s.Policies {
+	for _, policy := range slices.Concat(s.Policies, s.Rules) {
+		name := "policy " + policy.Name
+		if policy.Scope != "" {
+			name = "rule " + policy.Name
+		}
 		// Other troubles are some node's, and are explained with it.
 		if policy.Ready != metav1.ConditionTrue && !slices.ContainsFunc(s.Nodes, func(n Node) bool { return n.explains(policy) }) {
-			notes = append(notes, "policy "+policy.Name+": "+policy.Message)
+			notes = append(notes, name+": "+policy.Message)
 		}
 		for _, warning := range policy.Warnings {
-			notes = append(notes, "policy "+policy.Name+": "+warning)
+			notes = append(notes, name+": "+warning)
 		}
 	}
 	for _, node := range s.Nodes {

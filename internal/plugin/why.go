@@ -24,8 +24,9 @@ type Why struct {
 	Header
 	Pod
 	Controller Controller `json:"controller"`
-	// Policies names those that select the pod.
+	// Policies and Rules name those that select the pod.
 	Policies   []string    `json:"policies"`
+	Rules      []string    `json:"rules,omitempty"`
 	Containers []Container `json:"containers"`
 	Exceptions []Exception `json:"exceptions,omitempty"`
 	// Gaps holds those on record that the pod had, or may have had.
@@ -38,10 +39,11 @@ type Container struct {
 	Name         string        `json:"name"`
 	Role         judge.Role    `json:"role"`
 	ID           string        `json:"id,omitempty"`
+	Baseline     string        `json:"baseline,omitempty"`
 	Expectations []Expectation `json:"expectations"`
 }
 
-// Expectation is one behavior of a container, and one kind of coverage.
+// Expectation is one behavior of a container or a host, and one kind of coverage.
 type Expectation struct {
 	Behavior coverage.Behavior `json:"behavior"`
 	Kind     coverage.Kind     `json:"kind"`
@@ -121,16 +123,25 @@ func (w *Why) addPolicies(pod *judge.PodVerdict, verdict *judge.Verdict) {
 		if !slices.Contains(pod.Policies, policy.Policy) {
 			continue
 		}
-		w.Policies = append(w.Policies, policy.Name)
-		warnings := policy.Status.Warnings
-		if meta.IsStatusConditionFalse(policy.Status.Conditions, v1alpha1.ConditionTargetsValid) {
-			targets := meta.FindStatusCondition(policy.Status.Conditions, v1alpha1.ConditionTargetsValid)
-			warnings = slices.Insert(warnings, 0, targets.Reason+": "+targets.Message)
+		if policy.Rule {
+			w.Rules = append(w.Rules, policy.Name)
+		} else {
+			w.Policies = append(w.Policies, policy.Name)
 		}
-		for _, warning := range warnings {
-			w.Warnings = append(w.Warnings, "policy "+policy.Name+": "+warning)
-		}
+		w.Warnings = append(w.Warnings, warningsOf(policy)...)
 	}
+}
+
+func warningsOf(policy judge.PolicyVerdict) (named []string) {
+	warnings := policy.Status.Warnings
+	if meta.IsStatusConditionFalse(policy.Status.Conditions, v1alpha1.ConditionTargetsValid) {
+		targets := meta.FindStatusCondition(policy.Status.Conditions, v1alpha1.ConditionTargetsValid)
+		warnings = slices.Insert(warnings, 0, targets.Reason+": "+targets.Message)
+	}
+	for _, warning := range warnings {
+		named = append(named, policy.Noun()+" "+policy.Name+": "+warning)
+	}
+	return named
 }
 
 // addGaps leaves out those of an earlier pod of the same name.
@@ -147,7 +158,7 @@ func (w *Why) addGaps(history attest.History, pod *corev1.Pod) {
 func (w *Why) addContainers(pod *judge.PodVerdict, known, now time.Time) {
 	for i := range pod.Containers {
 		c := &pod.Containers[i]
-		container := Container{Name: c.Name, Role: c.Role, ID: c.ID, Expectations: []Expectation{}}
+		container := Container{Name: c.Name, Role: c.Role, ID: c.ID, Baseline: c.Baseline, Expectations: []Expectation{}}
 		for _, behavior := range pod.Observed {
 			for _, kind := range []coverage.Kind{coverage.Observation, coverage.Enforcement} {
 				if kind == coverage.Enforcement && !slices.Contains(pod.Enforced, behavior) {
@@ -176,7 +187,7 @@ func containerState(c *judge.ContainerVerdict, now time.Time) State {
 	return pending
 }
 
-// expectedSince is when the pod's labels, its namespace's or its policies may last have changed. Before
+// expectedSince is when the pod's labels, its namespace's or its policies and rules may last have changed. Before
 // that, the lack of a gap may mean only that nothing was expected.
 func (w *Why) expectedSince(pod *corev1.Pod, snapshot judge.Snapshot) time.Time {
 	since := apiread.LastWrite(pod, "labels")
@@ -188,6 +199,11 @@ func (w *Why) expectedSince(pod *corev1.Pod, snapshot judge.Snapshot) time.Time 
 	for i := range snapshot.Policies {
 		if policy := &snapshot.Policies[i]; slices.Contains(w.Policies, policy.Name) {
 			since = latest(since, policy.CreationTimestamp.Time, apiread.LastWrite(policy, "spec"))
+		}
+	}
+	for i := range snapshot.Rules {
+		if rule := &snapshot.Rules[i]; slices.Contains(w.Rules, rule.Name) {
+			since = latest(since, rule.CreationTimestamp.Time, apiread.LastWrite(rule, "spec"))
 		}
 	}
 	return since
@@ -232,8 +248,5 @@ func (w *Why) conclude(now time.Time) Header {
 	default:
 		summary += "is " + string(w.State)
 	}
-	if !w.Controller.Alive {
-		verdict, summary = CouldNotTell, w.Controller.silence+"; by the agents alone, "+summary
-	}
-	return newHeader(verdict, summary, now)
+	return w.Controller.qualify(verdict, summary, now)
 }

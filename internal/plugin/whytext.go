@@ -4,12 +4,21 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sightline-runtime/sightline/internal/attest"
 	"github.com/sightline-runtime/sightline/internal/judge"
 )
 
 func (w *Why) describe(p *page) {
 	p.line("  node      %s", plain(w.Node).text)
 	p.line("  policies  %s", plain(strings.Join(w.Policies, ", ")).text)
+	if len(w.Rules) > 0 {
+		p.line("  rules     %s", plain(strings.Join(w.Rules, ", ")).text)
+	}
+	for _, c := range w.Containers {
+		if c.Baseline != "" {
+			p.line("  baseline  %s, of container %s", safe(c.Baseline), safe(c.Name))
+		}
+	}
 	if w.State == notSelected {
 		p.line("  remedy    %s", w.Remedy)
 	}
@@ -26,15 +35,19 @@ func (w *Why) describe(p *page) {
 
 	p.exceptions(w.Exceptions)
 
+	p.recentGaps(w.Gaps)
+	p.notes(w.Warnings)
+}
+
+func (p *page) recentGaps(gaps []attest.Entry) {
 	const recent = 5
-	if gaps := w.Gaps; len(gaps) > recent && !p.wide {
+	if len(gaps) > recent && !p.wide {
 		p.line("\nThe last %d of its %d gaps on record, which -o wide lists:", recent, len(gaps))
 		p.gaps(gaps[len(gaps)-recent:])
 	} else if len(gaps) > 0 {
 		p.line("\nIts gaps on record:")
 		p.gaps(gaps)
 	}
-	p.notes(w.Warnings)
 }
 
 // rows gives a behavior one row if both kinds fare alike, and a container that does not run one in all.
