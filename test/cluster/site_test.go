@@ -222,7 +222,7 @@ func (s *site) watch(t *testing.T) {
 func (s *site) dump(t *testing.T) {
 	for _, command := range []string{
 		"get pods --all-namespaces --output wide",
-		"get runtimepolicies,nodecoverages,coveragegaps --output wide",
+		"get runtimepolicies,detectionrules,baselines,baselineshares,nodecoverages,coveragegaps --output wide",
 		"sightline status",
 		"events --all-namespaces --types Warning",
 		"logs --namespace " + home + " --selector app.kubernetes.io/component=agent --prefix --tail -1",

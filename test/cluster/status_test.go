@@ -105,16 +105,20 @@ func (s *site) says(t *testing.T, name string, claims ...claim) func() error {
 		if err := s.api.Get(t.Context(), client.ObjectKey{Name: name}, &policy); err != nil {
 			return err
 		}
-		errs := []error{equal("the observed generation", policy.Status.ObservedGeneration, policy.Generation)}
-		for _, check := range claims {
-			errs = append(errs, check(policy.Status))
-		}
-		if err := errors.Join(errs...); err != nil {
-			status, _ := yaml.Marshal(policy.Status)
-			return fmt.Errorf("%w\n%s", err, status)
-		}
-		return nil
+		return checkClaims(policy.Generation, policy.Status, claims)
 	}
+}
+
+func checkClaims(generation int64, status v1alpha1.RuntimePolicyStatus, claims []claim) error {
+	errs := []error{equal("the observed generation", status.ObservedGeneration, generation)}
+	for _, check := range claims {
+		errs = append(errs, check(status))
+	}
+	if err := errors.Join(errs...); err != nil {
+		shown, _ := yaml.Marshal(status)
+		return fmt.Errorf("%w\n%s", err, shown)
+	}
+	return nil
 }
 
 func (s *site) awaitStatus(t *testing.T, name string, claims ...claim) {

@@ -60,6 +60,7 @@ func TestCluster(t *testing.T) {
 	s.run(t, test{"one-shot-without-nri", oneShots(10).withoutNRI})
 	s.run(t, test{"sinks", testSinks})
 	s.run(t, test{"monitoring", testMonitoring})
+	s.run(t, test{"baselines", testBaselines})
 	s.run(t, test{"uninstall", testUninstall})
 }
 

@@ -6,7 +6,7 @@
 //	probe pin CGROUP PATH        attach a harmless program, and pin its link
 //	probe inventory              list the kernel's BPF links, programs and maps
 //
-// An operation is open:PATH, exec:PATH or connect:ADDRESS.
+// An operation is open:PATH, exec:PATH, connect:ADDRESS, or call:NAME for one of two syscalls that only read.
 package main
 
 import (
@@ -76,6 +76,11 @@ func try(operation string) error {
 		return file.Close()
 	case "exec":
 		return exec.Command(target).Run()
+	case "call":
+		if number, known := map[string]uintptr{"getitimer": syscall.SYS_GETITIMER, "sched_rr_get_interval": syscall.SYS_SCHED_RR_GET_INTERVAL}[target]; known {
+			_, _, _ = syscall.Syscall(number, 0, 0, 0) // a call that fails is seen all the same
+			return nil
+		}
 	case "connect":
 		conn, err := net.DialTimeout("tcp", target, 30*time.Second) //nolint:gosec // connecting where the test says is the job
 		if err != nil {
