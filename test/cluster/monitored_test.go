@@ -119,6 +119,7 @@ func testMonitoring(t *testing.T, s *site) {
 		{"stopped-collector", m.testStoppedCollector},
 		{"same-series", m.testSameSeries},
 		{"stopped-controller", m.testStoppedController},
+		{"learning", m.testLearning},
 		{"queries", m.testQueries},
 		{"scale-down", m.testScaleDown},
 	} {

@@ -12,7 +12,9 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/sightline-runtime/sightline/api/v1alpha1"
 	"github.com/sightline-runtime/sightline/coverage"
 	"github.com/sightline-runtime/sightline/internal/heartbeat"
 )
@@ -220,6 +222,25 @@ func seconds(since time.Time) int { return int(time.Since(since).Seconds()) }
 
 func (m *monitored) testStoppedController(t *testing.T) {
 	m.play(t, episode{page: everywhere("SightlineControllerAbsent"), inflict: func() func() { return m.scaleToZero(t, "controller") }})
+}
+
+// A rule that waits for its baseline shows in the metrics, and pages nobody.
+func (m *monitored) testLearning(t *testing.T) {
+	rule := &v1alpha1.DetectionRule{ObjectMeta: metav1.ObjectMeta{Name: m.name}, Spec: v1alpha1.DetectionRuleSpec{
+		NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: m.name}},
+		Event:             coverage.Exec, Baseline: v1alpha1.BaselineRequired,
+	}}
+	must(t, m.api.Create(t.Context(), rule))
+	defer func() {
+		must(t, m.api.Delete(t.Context(), rule))
+		m.prometheus.await(t, `count(sightline_node_state == 3) == 4`)
+		m.judge(t, episode{})
+	}()
+	for _, route := range routes() {
+		m.prometheus.await(t, `rule:sightline_rule_state:current{cluster=%q, rule=%q} == 2`, route, rule.Name)
+		m.prometheus.await(t, `sightline_baselines{cluster=%q, scope="Container", state="Learning"} > 0`, route)
+		m.prometheus.await(t, `ALERTS{cluster=%q, alertname="SightlineLearningStuck", alertstate="pending", workload_pod=%q}`, route, m.pod.Name)
+	}
 }
 
 // As an autoscaler does it: the pods go, then the machine, then its Node. The Collector goes on serving
