@@ -66,7 +66,10 @@ generate: ## Rebuild the BPF objects and the other generated files
 	@$(install) go clang
 	go generate ./...
 
-test: tools lint check-generated unit kernel cluster ## Run all that CI runs: lint, check-generated, unit, kernel and cluster
+# The cluster's tests mostly wait, so the work that no clock bears on is done meanwhile.
+test: tools build ## Run all that CI runs: lint, check-generated, cluster, kernel and unit
+	scripts/beside.sh '$(MAKE) lint check-generated && scripts/test.sh compile-unit' $(MAKE) cluster
+	$(MAKE) kernel unit
 
 lint: ## Run the linters and go vet, type-check for the other platforms, and check go.mod
 	@$(install) go golangci-lint shellcheck

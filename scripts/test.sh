@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # test.sh unit|kernel|cluster|soak [FLAG]...: run a suite, and fail if a test was skipped.
-# The flags go to `go test`.
+# The flags go to `go test`. compile-unit only fills the build cache for the unit tests.
 source "${BASH_SOURCE[0]%/*}/lib.sh"
 
 # `go test` shows skips only with -v, so this trims what -v adds.
@@ -38,10 +38,13 @@ as_root() {
 	go_test '^=== (PAUSE|CONT) ' -tags "$2" -p 1 -count=1 -exec "'$PWD/scripts/as-root.sh'" "${@:3}" "${packages[@]}"
 }
 
+unit=(-race -tags apiserver)
+
 case ${1:-} in
-unit) CGO_ENABLED=1 go_test '^(=== (RUN|PAUSE|CONT|NAME) | *--- PASS: |PASS$)' -race -tags apiserver -timeout 20m "${@:2}" ./... ;;
+compile-unit) CGO_ENABLED=1 go list -export -deps -test "${unit[@]}" ./... >/dev/null ;;
+unit) CGO_ENABLED=1 go_test '^(=== (RUN|PAUSE|CONT|NAME) | *--- PASS: |PASS$)' "${unit[@]}" -timeout 20m "${@:2}" ./... ;;
 kernel) as_root '' kernel -timeout 45m "${@:2}" ;;
 cluster) as_root '' cluster -timeout 45m -parallel 4 "${@:2}" ;;
 soak) as_root kernel,cluster kernel,cluster,soak -run Soak -timeout 6h "${@:2}" ;;
-*) die "usage: $0 unit|kernel|cluster|soak [FLAG]..." ;;
+*) die "usage: $0 compile-unit|unit|kernel|cluster|soak [FLAG]..." ;;
 esac
