@@ -25,7 +25,7 @@ func (k *Kernel) Audit() (map[*Subject]error, error) {
 				damaged[s] = err
 			}
 		}
-		if err := s.auditHoles(); err != nil {
+		if err := errors.Join(s.auditHoles(), s.auditNotes()); err != nil {
 			damaged[s] = err
 		}
 		if !holds(k.maps.Maps["subjects"], s.entry.Cgroup, s.entry) {

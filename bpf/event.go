@@ -20,12 +20,41 @@ const (
 	StreamNetwork  = Stream(cStreamSTREAM_NETWORK)
 	StreamProtocol = Stream(cStreamSTREAM_PROTOCOL)
 	StreamDNS      = Stream(cStreamSTREAM_DNS)
-	StreamArgs     = Stream(cStreamSTREAM_ARGS)
+
+	StreamSyscall    = Stream(cStreamSTREAM_SYSCALL)
+	StreamCapability = Stream(cStreamSTREAM_CAPABILITY)
+	StreamIngress    = Stream(cStreamSTREAM_INGRESS)
+	StreamLink       = Stream(cStreamSTREAM_LINK)
+
+	StreamArgs = Stream(cStreamSTREAM_ARGS)
 	// Streams is how many there are.
 	Streams = Stream(cStreamSTREAM_COUNT)
 )
 
-// Event is an operation that violated a policy.
+// Access is the flags of an open: from the lowest bit read, write, create, truncate and append.
+type Access uint8
+
+// Source is where a program's file is.
+type Source uint8
+
+// The sources. It is unknown unless the subject's root is an overlay, whose lower layers are the image.
+const (
+	SourceUnknown   = Source(cSourceSOURCE_UNKNOWN)
+	SourceImage     = Source(cSourceSOURCE_IMAGE)
+	SourceElsewhere = Source(cSourceSOURCE_ELSEWHERE)
+)
+
+// LinkKind is the way in which a file got a new name.
+type LinkKind uint8
+
+// The kinds of link.
+const (
+	LinkHard     = LinkKind(cLinkLINK_HARD)
+	LinkSymbolic = LinkKind(cLinkLINK_SYMBOLIC)
+	LinkRename   = LinkKind(cLinkLINK_RENAME)
+)
+
+// Event is an operation that violated a policy, or that a watch asks for.
 type Event struct {
 	Operation Operation
 	// Boot is when it happened, on CLOCK_BOOTTIME.
@@ -42,7 +71,17 @@ type Event struct {
 	Applet string
 	// Script is set if Path is that of a script as it was given. The kernel has not judged it.
 	Script bool
-	// Peer is the destination of a flow or a question.
+	// Access is set for an open, and Source for an exec, if the table has watches.
+	Access Access
+	Source Source
+	// OldPath is what a link's Path is a new name for. Neither is resolved or judged, and that of a
+	// symbolic link is only its text.
+	OldPath string
+	Link    LinkKind
+	// Word is set for a syscall, a capability and an arrival, and Command for a syscall that has one.
+	Word    Word
+	Command uint32
+	// Peer is the destination of a flow or a question, or the sender of an arrival.
 	Peer netip.AddrPort
 	// Domain is the name in a question, or one that Peer's address has. A dot or a NUL within one of
 	// its labels reads "?".
@@ -118,9 +157,22 @@ func decode(sample []byte) (Event, error) {
 		event.Process.Parents = append(event.Process.Parents, Parent{parent.Pid, comm(parent.Comm)})
 	}
 
-	switch stream := event.Operation.Stream(); {
-	case stream == StreamNetwork, stream == StreamProtocol, stream == StreamDNS:
+	switch event.Operation.Stream() {
+	case StreamNetwork, StreamProtocol, StreamDNS:
 		return withPeer(event)
+	case StreamSyscall, StreamCapability, StreamIngress:
+		return withWord(event)
+	case StreamLink:
+		return withEnds(event, r.Key.Detail)
+	case StreamOpen:
+		event.Access = Access(r.Key.Detail)
+	default:
+		if r.Key.Detail > uint16(SourceElsewhere) {
+			return Event{}, fmt.Errorf("record is of unknown source %d", r.Key.Detail)
+		}
+		event.Source = Source(r.Key.Detail)
+	}
+	switch {
 	case r.has(cFlagFLAG_APPLET):
 		event.Path, event.Applet, _ = strings.Cut(event.Path, "\x00")
 	case r.has(cFlagFLAG_NAMELESS):
@@ -132,26 +184,55 @@ func decode(sample []byte) (Event, error) {
 // targetText is where a target's name begins.
 const targetText = int(unsafe.Offsetof(cTarget{}.Name) + unsafe.Offsetof(cTarget{}.Name.Key) + unsafe.Offsetof(cNameKey{}.Text))
 
+func withEnds(event Event, kind uint16) (Event, error) {
+	ends := strings.Split(event.Path, "\x00")
+	if len(ends) != 3 || kind > uint16(LinkRename) {
+		return Event{}, fmt.Errorf("link is of kind %d and has %d paths", kind, len(ends)-1)
+	}
+	event.OldPath, event.Path, event.Link = ends[0], ends[1], LinkKind(kind)
+	return event, nil
+}
+
+func withWord(event Event) (_ Event, err error) {
+	var word cWord
+	if copy(bytesOf(&word), event.Path); len(event.Path) != len(bytesOf(&word)) {
+		return Event{}, fmt.Errorf("target of %d bytes is no number", len(event.Path))
+	}
+	event.Path, event.Word, event.Command = "", Word(word.Number), word.Command
+	switch {
+	case event.Operation.Stream() == StreamIngress:
+		event.Peer, err = word.Peer.decode()
+	case event.Word >= Word(SyscallSlots):
+		err = fmt.Errorf("record is of unknown number %d", event.Word)
+	}
+	return event, err
+}
+
+func (e cEndpoint) decode() (netip.AddrPort, error) {
+	var raw [16]byte
+	for i, word := range e.Address {
+		binary.NativeEndian.PutUint32(raw[4*i:], word)
+	}
+	switch e.Family {
+	case 4:
+		return netip.AddrPortFrom(netip.AddrFrom4([4]byte(raw[:4])), e.Port), nil
+	case 6:
+		return netip.AddrPortFrom(netip.AddrFrom16(raw), e.Port), nil
+	default:
+		return netip.AddrPort{}, fmt.Errorf("record is of unknown address family %d", e.Family)
+	}
+}
+
 // withPeer reads the target that has been taken for a path.
-func withPeer(event Event) (Event, error) {
+func withPeer(event Event) (_ Event, err error) {
 	var target cTarget
 	if copy(bytesOf(&target), event.Path) < targetText {
 		return Event{}, fmt.Errorf("target of %d bytes is too short for a peer", len(event.Path))
 	}
 	text := event.Path[targetText:]
 	event.Path = ""
-
-	var raw [16]byte
-	for i, word := range target.Peer.Address {
-		binary.NativeEndian.PutUint32(raw[4*i:], word)
-	}
-	switch target.Peer.Family {
-	case 4:
-		event.Peer = netip.AddrPortFrom(netip.AddrFrom4([4]byte(raw[:4])), target.Peer.Port)
-	case 6:
-		event.Peer = netip.AddrPortFrom(netip.AddrFrom16(raw), target.Peer.Port)
-	default:
-		return Event{}, fmt.Errorf("record is of unknown address family %d", target.Peer.Family)
+	if event.Peer, err = target.Peer.decode(); err != nil {
+		return Event{}, err
 	}
 
 	switch {

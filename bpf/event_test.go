@@ -30,6 +30,14 @@ func peerSample(stream Stream, family uint16, text string) []byte {
 	return encode(cRecord{Key: cRepeatKey{Stream: uint8(stream)}}, string(bytesOf(&target)[:targetText])+text, "", "")
 }
 
+func wordSample(stream Stream, word cWord) []byte {
+	return encode(cRecord{Key: cRepeatKey{Stream: uint8(stream)}}, string(bytesOf(&word)), "", "")
+}
+
+func linkSample(kind LinkKind, ends string) []byte {
+	return encode(cRecord{Key: cRepeatKey{Stream: uint8(StreamLink), Detail: uint16(kind)}}, ends, "", "")
+}
+
 func TestDecode(t *testing.T) {
 	event, err := decode(execSample())
 	if err != nil {
@@ -57,6 +65,9 @@ func TestDecodeRefusesDamage(t *testing.T) {
 	damaged := [][]byte{
 		append(execSample(), 0), peerSample(StreamNetwork, 5, ""), peerSample(StreamProtocol, 4, ""), peerSample(StreamProtocol, 4, "x"),
 		peerSample(Streams, 4, ""), encode(cRecord{Key: cRepeatKey{Stream: uint8(StreamDNS)}}, "short", "", ""),
+		wordSample(StreamSyscall, cWord{Number: uint32(SyscallSlots)}), wordSample(StreamIngress, cWord{}), peerSample(StreamCapability, 4, ""),
+		linkSample(LinkHard, "/a\x00"), linkSample(LinkRename+1, "/a\x00/b\x00"),
+		encode(cRecord{Key: cRepeatKey{Stream: uint8(StreamExec), Detail: uint16(SourceElsewhere) + 1}}, "/a", "", ""),
 	}
 	for n := range whole {
 		damaged = append(damaged, whole[:n])
@@ -71,16 +82,18 @@ func TestDecodeRefusesDamage(t *testing.T) {
 func FuzzDecode(f *testing.F) {
 	f.Add(execSample())
 	f.Add(peerSample(StreamDNS, 6, "moc.a"))
+	f.Add(wordSample(StreamIngress, cWord{Number: 6<<16 | 80, Peer: cEndpoint{Family: 4}}))
+	f.Add(linkSample(LinkRename, "/a\x00/b\x00"))
 	f.Fuzz(func(t *testing.T, sample []byte) {
 		event, err := decode(sample)
 		if err != nil {
 			return
 		}
-		text := event.Path + event.Applet + event.Domain + event.Protocol.ALPN + event.Process.Program + strings.Join(event.Process.Args, " ")
+		text := event.Path + event.OldPath + event.Applet + event.Domain + event.Protocol.ALPN + event.Process.Program + strings.Join(event.Process.Args, " ")
 		if len(text)+len(event.Process.Parents) > len(sample) {
 			t.Errorf("%d bytes decoded to more than that: %+v", len(sample), event)
 		}
-		if stream := event.Operation.Stream(); stream >= Streams || event.Peer.IsValid() != (stream >= StreamNetwork && stream < StreamArgs) {
+		if stream := event.Operation.Stream(); stream >= Streams || event.Peer.IsValid() != (stream >= StreamNetwork && stream <= StreamDNS || stream == StreamIngress) {
 			t.Errorf("stream %d has peer %v", stream, event.Peer)
 		}
 	})

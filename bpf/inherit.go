@@ -42,7 +42,8 @@ func (s set) openMap(name string) (*ebpf.Map, error) {
 // that a peer started, a name, or a process that leaves its cgroup is known only from its next sighting.
 func (p *Pins) adopt(spec *ebpf.CollectionSpec) map[string]*ebpf.Map {
 	adopted := map[string]*ebpf.Map{}
-	if p == nil || len(p.earlier) == 0 || p.earlier[len(p.earlier)-1].layout() != layout {
+	const sameEntries = "v2" // in these maps
+	if p == nil || len(p.earlier) == 0 || !slices.Contains([]string{layout, sameEntries}, p.earlier[len(p.earlier)-1].layout()) {
 		return adopted
 	}
 	for _, name := range []string{"flows", "members", "runtimes", "lessons", "questions", "tcp_origins", "udp_origins", "openings", "exchanges"} {

@@ -27,6 +27,7 @@ type Kernel struct {
 	barrier, barrierInner *ebpf.Map
 	secret                cSecret
 	names                 bool
+	traits                [SyscallSlots]uint8
 
 	mu         sync.Mutex
 	settings   cSettings
@@ -37,6 +38,8 @@ type Kernel struct {
 	// departed holds the cgroups whose names the next audit forgets, and lessons is how many names it kept.
 	departed map[uint64]bool
 	lessons  int
+	// optional holds the maps that only some hooks use, from when those are first loaded.
+	optional map[string]*ebpf.Map
 }
 
 // Options configures a Kernel.
@@ -46,6 +49,8 @@ type Options struct {
 	// NoNames and NoProtocols promise that the DNS and the Protocols hooks will not be loaded, which
 	// spares their memory. With NoNames, the Cgroup hooks load sooner and know no address by a name.
 	NoNames, NoProtocols bool
+	// Syscalls names each of the [SyscallSlots]. The hooks Syscalls, Capable and Linking need it.
+	Syscalls []string
 }
 
 // Open creates the maps. It loads no program and needs no kernel BTF.
@@ -71,6 +76,8 @@ func Open(opts Options) (*Kernel, error) {
 		names:    !opts.NoNames,
 		departed: map[uint64]bool{},
 		spec:     spec,
+		traits:   traitsOf(opts.Syscalls),
+		optional: map[string]*ebpf.Map{},
 		subjects: map[uint32]*Subject{},
 		tables:   map[digest]*table{},
 		tableIDs: map[uint32]bool{},
@@ -88,7 +95,7 @@ func Open(opts Options) (*Kernel, error) {
 }
 
 func (k *Kernel) createMaps(pins *Pins) (err error) {
-	shared := k.copySpec()
+	shared := k.copySpec("")
 	shared.Variables = nil
 	maps.DeleteFunc(shared.Maps, func(name string, _ *ebpf.MapSpec) bool { return strings.HasPrefix(name, ".rodata") })
 	adopted := pins.adopt(shared)
@@ -166,6 +173,7 @@ func (k *Kernel) Close() {
 	if k.maps != nil {
 		k.maps.Close()
 	}
+	(&ebpf.Collection{Maps: k.optional}).Close()
 	k.barrier.Close()
 	k.barrierInner.Close()
 }

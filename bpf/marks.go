@@ -15,6 +15,10 @@ func (s *Subject) MarkMember(pidfd int) error { return s.mark("members", pidfd) 
 // the container. It is for a runtime's process that was in the cgroup before the subject was armed.
 func (s *Subject) MarkRuntime(pidfd int) error { return s.mark("runtimes", pidfd) }
 
+// MarkLauncher keeps the syscalls and capabilities of the process behind a pidfd from being seen until its
+// next exec. It is for one that has made just one exec since its fork, in a subject that has no Mounts.
+func (s *Subject) MarkLauncher(pidfd int) error { return s.mark("launchers", pidfd) }
+
 // UnmarkRuntime undoes MarkRuntime.
 func (s *Subject) UnmarkRuntime(pidfd int) error {
 	return remove(s.kernel.maps.Maps["runtimes"], int32(pidfd))

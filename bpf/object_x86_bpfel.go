@@ -13,6 +13,16 @@ import (
 	"github.com/cilium/ebpf"
 )
 
+type cAccess uint32
+
+const (
+	cAccessACCESS_READ     cAccess = 1
+	cAccessACCESS_WRITE    cAccess = 2
+	cAccessACCESS_CREATE   cAccess = 4
+	cAccessACCESS_TRUNCATE cAccess = 8
+	cAccessACCESS_APPEND   cAccess = 16
+)
+
 type cAddressKey struct {
 	_          structs.HostLayout
 	PrefixBits uint32
@@ -196,7 +206,16 @@ const (
 	cLimitLEARN_BUDGET    cLimit = 4096
 	cLimitOPENING_BYTES   cLimit = 16384
 	cLimitCANARY_DNS_PORT cLimit = 5300
+	cLimitSYSCALL_SLOTS   cLimit = 2048
 	cLimitFAMILY_NAME     cLimit = 1
+)
+
+type cLink uint32
+
+const (
+	cLinkLINK_HARD     cLink = 0
+	cLinkLINK_SYMBOLIC cLink = 1
+	cLinkLINK_RENAME   cLink = 2
 )
 
 type cMask struct {
@@ -209,6 +228,11 @@ type cNameKey struct {
 	PrefixBits uint32
 	Table      uint16
 	Text       [254]uint8
+}
+
+type cNotes struct {
+	_    structs.HostLayout
+	Word [32]uint64
 }
 
 type cOpening struct {
@@ -312,7 +336,7 @@ type cRepeatKey struct {
 	_        structs.HostLayout
 	Identity [2]uint64
 	Binding  uint32
-	Port     uint16
+	Detail   uint16
 	Family   uint8
 	Stream   uint8
 }
@@ -466,16 +490,28 @@ type cSettings struct {
 	Host         uint64
 }
 
+type cSource uint32
+
+const (
+	cSourceSOURCE_UNKNOWN   cSource = 0
+	cSourceSOURCE_IMAGE     cSource = 1
+	cSourceSOURCE_ELSEWHERE cSource = 2
+)
+
 type cStream uint32
 
 const (
-	cStreamSTREAM_OPEN     cStream = 0
-	cStreamSTREAM_EXEC     cStream = 1
-	cStreamSTREAM_NETWORK  cStream = 2
-	cStreamSTREAM_PROTOCOL cStream = 3
-	cStreamSTREAM_DNS      cStream = 4
-	cStreamSTREAM_ARGS     cStream = 5
-	cStreamSTREAM_COUNT    cStream = 6
+	cStreamSTREAM_OPEN       cStream = 0
+	cStreamSTREAM_EXEC       cStream = 1
+	cStreamSTREAM_NETWORK    cStream = 2
+	cStreamSTREAM_PROTOCOL   cStream = 3
+	cStreamSTREAM_DNS        cStream = 4
+	cStreamSTREAM_SYSCALL    cStream = 5
+	cStreamSTREAM_CAPABILITY cStream = 6
+	cStreamSTREAM_INGRESS    cStream = 7
+	cStreamSTREAM_LINK       cStream = 8
+	cStreamSTREAM_ARGS       cStream = 9
+	cStreamSTREAM_COUNT      cStream = 10
 )
 
 type cSubject struct {
@@ -483,7 +519,7 @@ type cSubject struct {
 	Cgroup  uint64
 	Slot    uint32
 	Binding uint32
-	Table   [5]uint32
+	Table   [9]uint32
 	Canary  uint32
 	Mounts  uint32
 	Role    uint32
@@ -501,20 +537,26 @@ type cTable struct {
 	Refined        uint8
 	Apart          uint8
 	ExceptionCount uint8
-	Unused         [5]uint8
+	Watched        uint8
+	Noted          uint8
+	Unused         [3]uint8
 	FolderEnds     [64]uint8
 	NameLengths    uint64
 	Filter         [128]uint64
 	Exceptions     [64]cException
+	Yielding       cMask
+	ByAccess       [5]cMask
+	ByProcess      cMask
+	ByTime         cMask
 }
 
 type cTally struct {
 	_              structs.HostLayout
-	Observed       [6]uint64
-	Dropped        [6]uint64
-	Unresolved     [6]uint64
-	Unjudged       [6]uint64
-	Malformed      [6]uint64
+	Observed       [10]uint64
+	Dropped        [10]uint64
+	Unresolved     [10]uint64
+	Unjudged       [10]uint64
+	Malformed      [10]uint64
 	Older          uint64
 	Learned        uint64
 	Unlearned      uint64
@@ -523,8 +565,8 @@ type cTally struct {
 	Root           uint64
 	RepeatsBinding uint32
 	RepeatsUsed    uint32
-	WindowEnd      [6]uint64
-	WindowBytes    [6]uint64
+	WindowEnd      [10]uint64
+	WindowBytes    [10]uint64
 }
 
 type cTarget struct {
@@ -539,6 +581,29 @@ type cTarget struct {
 	}
 }
 
+type cTrait uint32
+
+const (
+	cTraitTRAIT_NONE      cTrait = 0
+	cTraitTRAIT_COMMAND   cTrait = 1
+	cTraitTRAIT_MEMORY    cTrait = 2
+	cTraitTRAIT_CLONE     cTrait = 3
+	cTraitTRAIT_CLONE3    cTrait = 4
+	cTraitTRAIT_LINK      cTrait = 5
+	cTraitTRAIT_LINKAT    cTrait = 6
+	cTraitTRAIT_SYMLINK   cTrait = 7
+	cTraitTRAIT_SYMLINKAT cTrait = 8
+	cTraitTRAIT_RENAME    cTrait = 9
+	cTraitTRAIT_RENAMEAT  cTrait = 10
+)
+
+type cWord struct {
+	_       structs.HostLayout
+	Number  uint32
+	Command uint32
+	Peer    cEndpoint
+}
+
 // Names of all BPF objects in the ELF.
 //
 // Used for safe lookups in a Collection or CollectionSpec.
@@ -546,6 +611,8 @@ const (
 	cMapAddressRules     = "address_rules"
 	cMapArgsRing         = "args_ring"
 	cMapAwaited          = "awaited"
+	cMapCapabilityRing   = "capability_ring"
+	cMapContacts         = "contacts"
 	cMapDialogues        = "dialogues"
 	cMapDnsRing          = "dns_ring"
 	cMapExchanges        = "exchanges"
@@ -553,10 +620,14 @@ const (
 	cMapFlows            = "flows"
 	cMapForgotten        = "forgotten"
 	cMapHoles            = "holes"
+	cMapIngressRing      = "ingress_ring"
+	cMapLaunchers        = "launchers"
 	cMapLessons          = "lessons"
+	cMapLinkRing         = "link_ring"
 	cMapMembers          = "members"
 	cMapNameRules        = "name_rules"
 	cMapNetworkRing      = "network_ring"
+	cMapNotebooks        = "notebooks"
 	cMapOpenings         = "openings"
 	cMapOutside          = "outside"
 	cMapPathRules        = "path_rules"
@@ -568,16 +639,20 @@ const (
 	cMapSecret           = "secret"
 	cMapSettings         = "settings"
 	cMapSubjects         = "subjects"
+	cMapSyscallRing      = "syscall_ring"
 	cMapTables           = "tables"
 	cMapTallies          = "tallies"
 	cMapTcpOrigins       = "tcp_origins"
 	cMapTop              = "top"
 	cMapUdpOrigins       = "udp_origins"
+	cProgArrival         = "arrival"
 	cProgConnect4        = "connect4"
 	cProgConnect6        = "connect6"
+	cProgDeparture       = "departure"
 	cProgDnsEgress       = "dns_egress"
 	cProgDnsIngress      = "dns_ingress"
 	cProgEgress          = "egress"
+	cProgFexitCapable    = "fexit_capable"
 	cProgFmodExec        = "fmod_exec"
 	cProgFmodOpen        = "fmod_open"
 	cProgIngress         = "ingress"
@@ -589,15 +664,19 @@ const (
 	cProgSendmsg4        = "sendmsg4"
 	cProgSendmsg6        = "sendmsg6"
 	cProgTraceArgs       = "trace_args"
+	cProgTraceCapable    = "trace_capable"
 	cProgTraceExec       = "trace_exec"
+	cProgTraceLink       = "trace_link"
 	cProgTraceOpen       = "trace_open"
 	cProgTraceRing       = "trace_ring"
+	cProgTraceSyscall    = "trace_syscall"
 	cProgWatchExec       = "watch_exec"
 	cProgWatchFork       = "watch_fork"
 	cProgWatchMkdir      = "watch_mkdir"
 	cProgWatchMove       = "watch_move"
 	cVarCanReadKernel    = "can_read_kernel"
 	cVarExported         = "exported"
+	cVarTraits           = "traits"
 	cVarWithNames        = "with_names"
 )
 
@@ -643,11 +722,14 @@ type cSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type cProgramSpecs struct {
+	Arrival         *ebpf.ProgramSpec `ebpf:"arrival"`
 	Connect4        *ebpf.ProgramSpec `ebpf:"connect4"`
 	Connect6        *ebpf.ProgramSpec `ebpf:"connect6"`
+	Departure       *ebpf.ProgramSpec `ebpf:"departure"`
 	DnsEgress       *ebpf.ProgramSpec `ebpf:"dns_egress"`
 	DnsIngress      *ebpf.ProgramSpec `ebpf:"dns_ingress"`
 	Egress          *ebpf.ProgramSpec `ebpf:"egress"`
+	FexitCapable    *ebpf.ProgramSpec `ebpf:"fexit_capable"`
 	FmodExec        *ebpf.ProgramSpec `ebpf:"fmod_exec"`
 	FmodOpen        *ebpf.ProgramSpec `ebpf:"fmod_open"`
 	Ingress         *ebpf.ProgramSpec `ebpf:"ingress"`
@@ -659,9 +741,12 @@ type cProgramSpecs struct {
 	Sendmsg4        *ebpf.ProgramSpec `ebpf:"sendmsg4"`
 	Sendmsg6        *ebpf.ProgramSpec `ebpf:"sendmsg6"`
 	TraceArgs       *ebpf.ProgramSpec `ebpf:"trace_args"`
+	TraceCapable    *ebpf.ProgramSpec `ebpf:"trace_capable"`
 	TraceExec       *ebpf.ProgramSpec `ebpf:"trace_exec"`
+	TraceLink       *ebpf.ProgramSpec `ebpf:"trace_link"`
 	TraceOpen       *ebpf.ProgramSpec `ebpf:"trace_open"`
 	TraceRing       *ebpf.ProgramSpec `ebpf:"trace_ring"`
+	TraceSyscall    *ebpf.ProgramSpec `ebpf:"trace_syscall"`
 	WatchExec       *ebpf.ProgramSpec `ebpf:"watch_exec"`
 	WatchFork       *ebpf.ProgramSpec `ebpf:"watch_fork"`
 	WatchMkdir      *ebpf.ProgramSpec `ebpf:"watch_mkdir"`
@@ -672,36 +757,43 @@ type cProgramSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type cMapSpecs struct {
-	AddressRules *ebpf.MapSpec `ebpf:"address_rules"`
-	ArgsRing     *ebpf.MapSpec `ebpf:"args_ring"`
-	Awaited      *ebpf.MapSpec `ebpf:"awaited"`
-	Dialogues    *ebpf.MapSpec `ebpf:"dialogues"`
-	DnsRing      *ebpf.MapSpec `ebpf:"dns_ring"`
-	Exchanges    *ebpf.MapSpec `ebpf:"exchanges"`
-	FileRing     *ebpf.MapSpec `ebpf:"file_ring"`
-	Flows        *ebpf.MapSpec `ebpf:"flows"`
-	Forgotten    *ebpf.MapSpec `ebpf:"forgotten"`
-	Holes        *ebpf.MapSpec `ebpf:"holes"`
-	Lessons      *ebpf.MapSpec `ebpf:"lessons"`
-	Members      *ebpf.MapSpec `ebpf:"members"`
-	NameRules    *ebpf.MapSpec `ebpf:"name_rules"`
-	NetworkRing  *ebpf.MapSpec `ebpf:"network_ring"`
-	Openings     *ebpf.MapSpec `ebpf:"openings"`
-	Outside      *ebpf.MapSpec `ebpf:"outside"`
-	PathRules    *ebpf.MapSpec `ebpf:"path_rules"`
-	Questions    *ebpf.MapSpec `ebpf:"questions"`
-	Repeats      *ebpf.MapSpec `ebpf:"repeats"`
-	Reported     *ebpf.MapSpec `ebpf:"reported"`
-	Runtimes     *ebpf.MapSpec `ebpf:"runtimes"`
-	Scratches    *ebpf.MapSpec `ebpf:"scratches"`
-	Secret       *ebpf.MapSpec `ebpf:"secret"`
-	Settings     *ebpf.MapSpec `ebpf:"settings"`
-	Subjects     *ebpf.MapSpec `ebpf:"subjects"`
-	Tables       *ebpf.MapSpec `ebpf:"tables"`
-	Tallies      *ebpf.MapSpec `ebpf:"tallies"`
-	TcpOrigins   *ebpf.MapSpec `ebpf:"tcp_origins"`
-	Top          *ebpf.MapSpec `ebpf:"top"`
-	UdpOrigins   *ebpf.MapSpec `ebpf:"udp_origins"`
+	AddressRules   *ebpf.MapSpec `ebpf:"address_rules"`
+	ArgsRing       *ebpf.MapSpec `ebpf:"args_ring"`
+	Awaited        *ebpf.MapSpec `ebpf:"awaited"`
+	CapabilityRing *ebpf.MapSpec `ebpf:"capability_ring"`
+	Contacts       *ebpf.MapSpec `ebpf:"contacts"`
+	Dialogues      *ebpf.MapSpec `ebpf:"dialogues"`
+	DnsRing        *ebpf.MapSpec `ebpf:"dns_ring"`
+	Exchanges      *ebpf.MapSpec `ebpf:"exchanges"`
+	FileRing       *ebpf.MapSpec `ebpf:"file_ring"`
+	Flows          *ebpf.MapSpec `ebpf:"flows"`
+	Forgotten      *ebpf.MapSpec `ebpf:"forgotten"`
+	Holes          *ebpf.MapSpec `ebpf:"holes"`
+	IngressRing    *ebpf.MapSpec `ebpf:"ingress_ring"`
+	Launchers      *ebpf.MapSpec `ebpf:"launchers"`
+	Lessons        *ebpf.MapSpec `ebpf:"lessons"`
+	LinkRing       *ebpf.MapSpec `ebpf:"link_ring"`
+	Members        *ebpf.MapSpec `ebpf:"members"`
+	NameRules      *ebpf.MapSpec `ebpf:"name_rules"`
+	NetworkRing    *ebpf.MapSpec `ebpf:"network_ring"`
+	Notebooks      *ebpf.MapSpec `ebpf:"notebooks"`
+	Openings       *ebpf.MapSpec `ebpf:"openings"`
+	Outside        *ebpf.MapSpec `ebpf:"outside"`
+	PathRules      *ebpf.MapSpec `ebpf:"path_rules"`
+	Questions      *ebpf.MapSpec `ebpf:"questions"`
+	Repeats        *ebpf.MapSpec `ebpf:"repeats"`
+	Reported       *ebpf.MapSpec `ebpf:"reported"`
+	Runtimes       *ebpf.MapSpec `ebpf:"runtimes"`
+	Scratches      *ebpf.MapSpec `ebpf:"scratches"`
+	Secret         *ebpf.MapSpec `ebpf:"secret"`
+	Settings       *ebpf.MapSpec `ebpf:"settings"`
+	Subjects       *ebpf.MapSpec `ebpf:"subjects"`
+	SyscallRing    *ebpf.MapSpec `ebpf:"syscall_ring"`
+	Tables         *ebpf.MapSpec `ebpf:"tables"`
+	Tallies        *ebpf.MapSpec `ebpf:"tallies"`
+	TcpOrigins     *ebpf.MapSpec `ebpf:"tcp_origins"`
+	Top            *ebpf.MapSpec `ebpf:"top"`
+	UdpOrigins     *ebpf.MapSpec `ebpf:"udp_origins"`
 }
 
 // cVariableSpecs contains global variables before they are loaded into the kernel.
@@ -710,6 +802,7 @@ type cMapSpecs struct {
 type cVariableSpecs struct {
 	CanReadKernel *ebpf.VariableSpec `ebpf:"can_read_kernel"`
 	Exported      *ebpf.VariableSpec `ebpf:"exported"`
+	Traits        *ebpf.VariableSpec `ebpf:"traits"`
 	WithNames     *ebpf.VariableSpec `ebpf:"with_names"`
 }
 
@@ -733,36 +826,43 @@ func (o *cObjects) Close() error {
 //
 // It can be passed to loadCObjects or ebpf.CollectionSpec.LoadAndAssign.
 type cMaps struct {
-	AddressRules *ebpf.Map `ebpf:"address_rules"`
-	ArgsRing     *ebpf.Map `ebpf:"args_ring"`
-	Awaited      *ebpf.Map `ebpf:"awaited"`
-	Dialogues    *ebpf.Map `ebpf:"dialogues"`
-	DnsRing      *ebpf.Map `ebpf:"dns_ring"`
-	Exchanges    *ebpf.Map `ebpf:"exchanges"`
-	FileRing     *ebpf.Map `ebpf:"file_ring"`
-	Flows        *ebpf.Map `ebpf:"flows"`
-	Forgotten    *ebpf.Map `ebpf:"forgotten"`
-	Holes        *ebpf.Map `ebpf:"holes"`
-	Lessons      *ebpf.Map `ebpf:"lessons"`
-	Members      *ebpf.Map `ebpf:"members"`
-	NameRules    *ebpf.Map `ebpf:"name_rules"`
-	NetworkRing  *ebpf.Map `ebpf:"network_ring"`
-	Openings     *ebpf.Map `ebpf:"openings"`
-	Outside      *ebpf.Map `ebpf:"outside"`
-	PathRules    *ebpf.Map `ebpf:"path_rules"`
-	Questions    *ebpf.Map `ebpf:"questions"`
-	Repeats      *ebpf.Map `ebpf:"repeats"`
-	Reported     *ebpf.Map `ebpf:"reported"`
-	Runtimes     *ebpf.Map `ebpf:"runtimes"`
-	Scratches    *ebpf.Map `ebpf:"scratches"`
-	Secret       *ebpf.Map `ebpf:"secret"`
-	Settings     *ebpf.Map `ebpf:"settings"`
-	Subjects     *ebpf.Map `ebpf:"subjects"`
-	Tables       *ebpf.Map `ebpf:"tables"`
-	Tallies      *ebpf.Map `ebpf:"tallies"`
-	TcpOrigins   *ebpf.Map `ebpf:"tcp_origins"`
-	Top          *ebpf.Map `ebpf:"top"`
-	UdpOrigins   *ebpf.Map `ebpf:"udp_origins"`
+	AddressRules   *ebpf.Map `ebpf:"address_rules"`
+	ArgsRing       *ebpf.Map `ebpf:"args_ring"`
+	Awaited        *ebpf.Map `ebpf:"awaited"`
+	CapabilityRing *ebpf.Map `ebpf:"capability_ring"`
+	Contacts       *ebpf.Map `ebpf:"contacts"`
+	Dialogues      *ebpf.Map `ebpf:"dialogues"`
+	DnsRing        *ebpf.Map `ebpf:"dns_ring"`
+	Exchanges      *ebpf.Map `ebpf:"exchanges"`
+	FileRing       *ebpf.Map `ebpf:"file_ring"`
+	Flows          *ebpf.Map `ebpf:"flows"`
+	Forgotten      *ebpf.Map `ebpf:"forgotten"`
+	Holes          *ebpf.Map `ebpf:"holes"`
+	IngressRing    *ebpf.Map `ebpf:"ingress_ring"`
+	Launchers      *ebpf.Map `ebpf:"launchers"`
+	Lessons        *ebpf.Map `ebpf:"lessons"`
+	LinkRing       *ebpf.Map `ebpf:"link_ring"`
+	Members        *ebpf.Map `ebpf:"members"`
+	NameRules      *ebpf.Map `ebpf:"name_rules"`
+	NetworkRing    *ebpf.Map `ebpf:"network_ring"`
+	Notebooks      *ebpf.Map `ebpf:"notebooks"`
+	Openings       *ebpf.Map `ebpf:"openings"`
+	Outside        *ebpf.Map `ebpf:"outside"`
+	PathRules      *ebpf.Map `ebpf:"path_rules"`
+	Questions      *ebpf.Map `ebpf:"questions"`
+	Repeats        *ebpf.Map `ebpf:"repeats"`
+	Reported       *ebpf.Map `ebpf:"reported"`
+	Runtimes       *ebpf.Map `ebpf:"runtimes"`
+	Scratches      *ebpf.Map `ebpf:"scratches"`
+	Secret         *ebpf.Map `ebpf:"secret"`
+	Settings       *ebpf.Map `ebpf:"settings"`
+	Subjects       *ebpf.Map `ebpf:"subjects"`
+	SyscallRing    *ebpf.Map `ebpf:"syscall_ring"`
+	Tables         *ebpf.Map `ebpf:"tables"`
+	Tallies        *ebpf.Map `ebpf:"tallies"`
+	TcpOrigins     *ebpf.Map `ebpf:"tcp_origins"`
+	Top            *ebpf.Map `ebpf:"top"`
+	UdpOrigins     *ebpf.Map `ebpf:"udp_origins"`
 }
 
 func (m *cMaps) Close() error {
@@ -770,6 +870,8 @@ func (m *cMaps) Close() error {
 		m.AddressRules,
 		m.ArgsRing,
 		m.Awaited,
+		m.CapabilityRing,
+		m.Contacts,
 		m.Dialogues,
 		m.DnsRing,
 		m.Exchanges,
@@ -777,10 +879,14 @@ func (m *cMaps) Close() error {
 		m.Flows,
 		m.Forgotten,
 		m.Holes,
+		m.IngressRing,
+		m.Launchers,
 		m.Lessons,
+		m.LinkRing,
 		m.Members,
 		m.NameRules,
 		m.NetworkRing,
+		m.Notebooks,
 		m.Openings,
 		m.Outside,
 		m.PathRules,
@@ -792,6 +898,7 @@ func (m *cMaps) Close() error {
 		m.Secret,
 		m.Settings,
 		m.Subjects,
+		m.SyscallRing,
 		m.Tables,
 		m.Tallies,
 		m.TcpOrigins,
@@ -806,6 +913,7 @@ func (m *cMaps) Close() error {
 type cVariables struct {
 	CanReadKernel *ebpf.Variable `ebpf:"can_read_kernel"`
 	Exported      *ebpf.Variable `ebpf:"exported"`
+	Traits        *ebpf.Variable `ebpf:"traits"`
 	WithNames     *ebpf.Variable `ebpf:"with_names"`
 }
 
@@ -813,11 +921,14 @@ type cVariables struct {
 //
 // It can be passed to loadCObjects or ebpf.CollectionSpec.LoadAndAssign.
 type cPrograms struct {
+	Arrival         *ebpf.Program `ebpf:"arrival"`
 	Connect4        *ebpf.Program `ebpf:"connect4"`
 	Connect6        *ebpf.Program `ebpf:"connect6"`
+	Departure       *ebpf.Program `ebpf:"departure"`
 	DnsEgress       *ebpf.Program `ebpf:"dns_egress"`
 	DnsIngress      *ebpf.Program `ebpf:"dns_ingress"`
 	Egress          *ebpf.Program `ebpf:"egress"`
+	FexitCapable    *ebpf.Program `ebpf:"fexit_capable"`
 	FmodExec        *ebpf.Program `ebpf:"fmod_exec"`
 	FmodOpen        *ebpf.Program `ebpf:"fmod_open"`
 	Ingress         *ebpf.Program `ebpf:"ingress"`
@@ -829,9 +940,12 @@ type cPrograms struct {
 	Sendmsg4        *ebpf.Program `ebpf:"sendmsg4"`
 	Sendmsg6        *ebpf.Program `ebpf:"sendmsg6"`
 	TraceArgs       *ebpf.Program `ebpf:"trace_args"`
+	TraceCapable    *ebpf.Program `ebpf:"trace_capable"`
 	TraceExec       *ebpf.Program `ebpf:"trace_exec"`
+	TraceLink       *ebpf.Program `ebpf:"trace_link"`
 	TraceOpen       *ebpf.Program `ebpf:"trace_open"`
 	TraceRing       *ebpf.Program `ebpf:"trace_ring"`
+	TraceSyscall    *ebpf.Program `ebpf:"trace_syscall"`
 	WatchExec       *ebpf.Program `ebpf:"watch_exec"`
 	WatchFork       *ebpf.Program `ebpf:"watch_fork"`
 	WatchMkdir      *ebpf.Program `ebpf:"watch_mkdir"`
@@ -840,11 +954,14 @@ type cPrograms struct {
 
 func (p *cPrograms) Close() error {
 	return _CClose(
+		p.Arrival,
 		p.Connect4,
 		p.Connect6,
+		p.Departure,
 		p.DnsEgress,
 		p.DnsIngress,
 		p.Egress,
+		p.FexitCapable,
 		p.FmodExec,
 		p.FmodOpen,
 		p.Ingress,
@@ -856,9 +973,12 @@ func (p *cPrograms) Close() error {
 		p.Sendmsg4,
 		p.Sendmsg6,
 		p.TraceArgs,
+		p.TraceCapable,
 		p.TraceExec,
+		p.TraceLink,
 		p.TraceOpen,
 		p.TraceRing,
+		p.TraceSyscall,
 		p.WatchExec,
 		p.WatchFork,
 		p.WatchMkdir,

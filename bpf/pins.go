@@ -19,7 +19,7 @@ const (
 	// layout names the form of a set: its pins' names and its maps' entries. Every layout must keep
 	// cgroups/<id> for each subject and maps/subjects keyed by that id, which is all that it takes
 	// to replace a set.
-	layout = "v2"
+	layout = "v3"
 	// maxEarlierSets keeps a process that dies again and again from using up a hook's 38 places.
 	maxEarlierSets = maxSets - 1
 	maxSets        = uint32(len(cExchange{}.Marks.Passed))

@@ -30,10 +30,20 @@ const (
 	Protocols Hooks = "protocols"
 	// DNS judges their questions, and learns from the answers the names that Cgroup goes by.
 	DNS Hooks = "dns"
+
+	// Syscalls sees every syscall, and Linking those that give a file a new name.
+	Syscalls Hooks = "syscalls"
+	Linking  Hooks = "linking"
+	// Fexit and Capable see the capabilities that are granted, so only one of them should be attached.
+	// Capable is a tracepoint of Linux 6.14.
+	Fexit   Hooks = "fexit"
+	Capable Hooks = "capable"
+	// Ingress sees the flows that peers start, in the cgroups that it is attached to.
+	Ingress Hooks = "ingress"
 )
 
 // PerCgroup reports whether the programs are attached to each subject's cgroup.
-func (h Hooks) PerCgroup() bool { return h == Cgroup || h == Protocols || h == DNS }
+func (h Hooks) PerCgroup() bool { return h == Cgroup || h == Protocols || h == DNS || h == Ingress }
 
 func (h Hooks) programs() []string {
 	return map[Hooks][]string{
@@ -44,7 +54,38 @@ func (h Hooks) programs() []string {
 		Cgroup:     {"connect4", "connect6", "sendmsg4", "sendmsg6", "egress", "ingress"},
 		Protocols:  {"protocol_egress", "protocol_ingress", "protocol_close"},
 		DNS:        {"dns_egress", "dns_ingress"},
+		Syscalls:   {"trace_syscall"},
+		Linking:    {"trace_link"},
+		Fexit:      {"fexit_capable"},
+		Capable:    {"trace_capable"},
+		Ingress:    {"arrival", "departure"},
 	}[h]
+}
+
+// optionalMaps returns the maps that no other hooks use, each list's ring first.
+func optionalMaps() map[Hooks][]string {
+	return map[Hooks][]string{
+		Syscalls: {"syscall_ring"}, Linking: {"link_ring"}, Fexit: {"capability_ring"}, Capable: {"capability_ring"},
+		Ingress: {"ingress_ring", "contacts"},
+	}
+}
+
+// mapsFor returns all the maps that some hooks use, and creates those that are still missing.
+func (k *Kernel) mapsFor(hooks Hooks) (map[string]*ebpf.Map, error) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	all := maps.Clone(k.maps.Maps)
+	for _, name := range optionalMaps()[hooks] {
+		if k.optional[name] == nil {
+			created, err := ebpf.NewMap(k.spec.Maps[name])
+			if err != nil {
+				return nil, fmt.Errorf("create %s: %w", name, err)
+			}
+			k.optional[name] = created
+		}
+		all[name] = k.optional[name]
+	}
+	return all, nil
 }
 
 // LoadOptions says what to load.
@@ -64,7 +105,7 @@ type Programs struct {
 // does not mean that the kernel will run them.
 func (k *Kernel) Load(opts LoadOptions) (*Programs, error) {
 	lockdown := isLockedDown()
-	if lockdown && (opts.Hooks == FmodRet || opts.Hooks == Tracepoint) {
+	if lockdown && (opts.Hooks == FmodRet || opts.Hooks == Tracepoint || opts.Hooks == Linking) {
 		return nil, ErrLockdown
 	}
 	cache := btf.NewCache()
@@ -73,15 +114,20 @@ func (k *Kernel) Load(opts LoadOptions) (*Programs, error) {
 		return nil, fmt.Errorf("%w: %w", ErrNoBTF, err)
 	}
 
-	spec := k.copySpec(opts.Hooks.programs()...)
+	used, err := k.mapsFor(opts.Hooks)
+	if err != nil {
+		return nil, err
+	}
+	spec := k.copySpec(opts.Hooks)
 	fitRingTracepoint(spec, types)
 	for _, program := range spec.Programs {
 		keepReads(program.Instructions)
 	}
-	if err := errors.Join(spec.Variables["can_read_kernel"].Set(!lockdown), spec.Variables["with_names"].Set(k.names)); err != nil {
+	constants := spec.Variables
+	if err := errors.Join(constants["can_read_kernel"].Set(!lockdown), constants["with_names"].Set(k.names), constants["traits"].Set(k.traits)); err != nil {
 		return nil, err
 	}
-	loaded, err := ebpf.NewCollectionWithOptions(spec, ebpf.CollectionOptions{MapReplacements: k.maps.Maps, Cache: cache})
+	loaded, err := ebpf.NewCollectionWithOptions(spec, ebpf.CollectionOptions{MapReplacements: used, Cache: cache})
 	if err != nil {
 		return nil, fmt.Errorf("load: %w", err)
 	}
@@ -104,12 +150,19 @@ func (k *Kernel) Load(opts LoadOptions) (*Programs, error) {
 	return p, nil
 }
 
-// copySpec leaves out all programs but some, which are most of what there is to copy.
-func (k *Kernel) copySpec(programs ...string) *ebpf.CollectionSpec {
+// copySpec leaves out the programs of all other hooks, which are most of what there is to copy, and their maps.
+func (k *Kernel) copySpec(hooks Hooks) *ebpf.CollectionSpec {
 	spec := *k.spec
-	spec.Programs = map[string]*ebpf.ProgramSpec{}
-	for _, name := range programs {
+	spec.Programs, spec.Maps = map[string]*ebpf.ProgramSpec{}, maps.Clone(spec.Maps)
+	for _, name := range hooks.programs() {
 		spec.Programs[name] = k.spec.Programs[name]
+	}
+	for _, names := range optionalMaps() {
+		for _, name := range names {
+			if !slices.Contains(optionalMaps()[hooks], name) {
+				delete(spec.Maps, name)
+			}
+		}
 	}
 	return spec.Copy()
 }

@@ -21,7 +21,14 @@ func (k *Kernel) NewReader(hooks Hooks) (*Reader, error) {
 		LSM: "file_ring", FmodRet: "file_ring", Tracepoint: "file_ring", Args: "args_ring",
 		Cgroup: "network_ring", Protocols: "network_ring", DNS: "dns_ring",
 	}[hooks]
-	ring, err := ringbuf.NewReader(k.maps.Maps[name])
+	if own := optionalMaps()[hooks]; own != nil {
+		name = own[0]
+	}
+	used, err := k.mapsFor(hooks)
+	if err != nil {
+		return nil, err
+	}
+	ring, err := ringbuf.NewReader(used[name])
 	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", name, err)
 	}

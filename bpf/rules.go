@@ -113,7 +113,7 @@ type Protocol struct {
 
 // Value is that of any rule.
 type Value interface {
-	Path | Address | Protocol | Domain
+	Path | Address | Protocol | Domain | Word
 }
 
 // Exception lifts a policy's verdict until it expires, whether or not any process is there to see to
@@ -149,6 +149,38 @@ type Table[V Value] struct {
 	Rules      map[V]Rule
 	Exceptions []Exception
 	Apart      Apart
+	Watches    Watches
+}
+
+// Watches describes the bits of a table that are neither a policy's nor an exception's.
+type Watches struct {
+	// All holds every one. Only if there is any does an event have its Access or its Source.
+	All Mask
+	// Yielding holds those for which an allow beats a deny.
+	Yielding Mask
+	// ByAccess holds, for each bit of [Access], those that only an open with that flag can violate.
+	ByAccess [len(cTable{}.ByAccess)]Mask
+	// ByProcess and ByTime do for some bits what Apart does for all. An arrival's process is its peer's address.
+	ByProcess, ByTime Mask
+	// Noted has every syscall or capability noted in the [Tally].
+	Noted bool
+}
+
+// Add gives a value a rule, besides any that it has.
+func (t *Table[V]) Add(value V, rule Rule) {
+	if t.Rules == nil {
+		t.Rules = map[V]Rule{}
+	}
+	t.Rules[value] = t.Rules[value].Or(rule)
+}
+
+// Violated returns the bits that an operation violates, given the rules that match it. It knows nothing of
+// exceptions, or of an open's flags.
+func (t *Table[V]) Violated(found Rule) (violated Mask) {
+	for i := range violated {
+		violated[i] = (found.Deny[i] | t.DefaultDeny[i]&^found.Allow[i]) &^ (t.Watches.Yielding[i] & found.Allow[i])
+	}
+	return violated
 }
 
 // Rules is everything that applies to a subject. A zero table costs nothing.
@@ -157,6 +189,10 @@ type Rules struct {
 	Network    Table[Address]
 	Protocol   Table[Protocol]
 	DNS        Table[Domain]
+
+	Syscall, Capability, Ingress Table[Word]
+	// Link is for user space to judge by. The kernel sends every link if it has a watch.
+	Link Table[Path]
 	// Learn has the subject's DNS answers give names to addresses, for Network and its events.
 	Learn bool
 }

@@ -60,7 +60,8 @@ func (k *Kernel) Arm(opts SubjectOptions) (*Subject, error) {
 		return nil, errors.Join(err, s.dropHoles())
 	}
 	if err := k.storeSettings(); err != nil {
-		return nil, errors.Join(err, k.disarm(s))
+		_, undone := k.disarm(s)
+		return nil, errors.Join(err, undone)
 	}
 	k.subjects[s.entry.Slot] = s
 	delete(k.departed, opts.Cgroup)
@@ -82,7 +83,7 @@ func (s *Subject) Rebind(binding Binding, rules Rules) error {
 	if err := k.wait(); err != nil {
 		return err
 	}
-	return k.releaseAll(old)
+	return errors.Join(k.releaseAll(old), s.closeNotes())
 }
 
 // Binding returns the binding that is in force.
@@ -104,6 +105,11 @@ func (s *Subject) bind(binding Binding, rules Rules) (err error) {
 		StreamNetwork:  encodeAddresses(rules.Network, rules.Learn),
 		StreamProtocol: encodeProtocols(rules.Protocol),
 		StreamDNS:      encodeDomains(rules.DNS),
+
+		StreamSyscall:    encodeCalls(rules.Syscall),
+		StreamCapability: encodeCalls(rules.Capability),
+		StreamIngress:    encodeWords(rules.Ingress),
+		StreamLink:       newTable(rules.Link),
 	}
 	for stream, t := range wanted {
 		if held[stream], err = k.hold(t); err != nil {
@@ -113,8 +119,11 @@ func (s *Subject) bind(binding Binding, rules Rules) (err error) {
 			entry.Table[stream] = held[stream].id
 		}
 	}
-	if err := put(k.maps.Maps["subjects"], entry.Cgroup, entry, "subjects"); err != nil {
-		return errors.Join(err, k.releaseAll(held))
+	if err = s.openNotes(held); err == nil {
+		err = put(k.maps.Maps["subjects"], entry.Cgroup, entry, "subjects")
+	}
+	if err != nil {
+		return errors.Join(err, k.releaseAll(held), s.closeNotes())
 	}
 	s.entry, s.tables = entry, held
 	return nil
@@ -133,35 +142,28 @@ func (k *Kernel) releaseAll(held tables) error {
 func (k *Kernel) Disarm(subjects ...*Subject) ([]Tally, error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-
-	if err := k.disarm(subjects...); err != nil {
-		return nil, err
-	}
-	tallies := make([]Tally, len(subjects))
-	errs := make([]error, len(subjects))
-	for i, s := range subjects {
-		delete(k.subjects, s.entry.Slot)
-		k.departed[s.entry.Cgroup] = true
-		tallies[i], errs[i] = s.tally()
-	}
-	return tallies, errors.Join(errs...)
+	return k.disarm(subjects...)
 }
 
-func (k *Kernel) disarm(subjects ...*Subject) error {
+func (k *Kernel) disarm(subjects ...*Subject) (tallies []Tally, _ error) {
 	for _, s := range subjects {
 		if err := remove(k.maps.Maps["subjects"], s.entry.Cgroup); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	if err := k.wait(); err != nil {
-		return err
+		return nil, err
 	}
 	var errs []error
 	for _, s := range subjects {
-		errs = append(errs, k.releaseAll(s.tables), s.dropHoles())
+		delete(k.subjects, s.entry.Slot)
+		k.departed[s.entry.Cgroup] = true
+		tally, err := s.tally()
+		held := s.tables
 		s.tables = tables{}
+		tallies, errs = append(tallies, tally), append(errs, err, k.releaseAll(held), s.dropHoles(), s.closeNotes())
 	}
-	return errors.Join(errs...)
+	return tallies, errors.Join(errs...)
 }
 
 // Tally is what the kernel has counted for a subject since it was armed. The arrays are by [Stream].
@@ -183,6 +185,8 @@ type Tally struct {
 	RingOpens uint64
 	// Escapes counts processes that left the cgroup.
 	Escapes uint64
+	// Syscalls and Capabilities hold those used, for as long as their tables have been Noted.
+	Syscalls, Capabilities Notes
 	// OverBudget is set once new operations no longer get their repeats counted in the kernel.
 	// A new binding has a new budget.
 	OverBudget bool
@@ -200,9 +204,12 @@ func (s *Subject) tally() (Tally, error) {
 	if err := s.kernel.maps.Maps["tallies"].Lookup(s.entry.Slot, &t); err != nil {
 		return Tally{}, fmt.Errorf("read tally: %w", err)
 	}
+	syscalls, syscallsErr := s.notes(StreamSyscall)
+	capabilities, capabilitiesErr := s.notes(StreamCapability)
 	return Tally{
+		Syscalls: syscalls, Capabilities: capabilities,
 		Observed: t.Observed, Dropped: t.Dropped, Unresolved: t.Unresolved, Unjudged: t.Unjudged,
 		Malformed: t.Malformed, Older: t.Older, Unlearned: t.Unlearned, RingOpens: t.Rings, Escapes: t.Escapes,
 		OverBudget: t.RepeatsBinding == s.entry.Binding && t.RepeatsUsed >= uint32(cLimitREPEAT_BUDGET),
-	}, nil
+	}, errors.Join(syscallsErr, capabilitiesErr)
 }

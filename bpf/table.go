@@ -41,7 +41,18 @@ func newTable[V Value](from Table[V]) *table {
 		expires := min(max(e.Expires.Unix(), 0), math.MaxUint32)
 		t.header.Exceptions[i] = cException{Expires: uint32(expires), Bit: uint16(e.Bit), Policy: uint16(e.Policy)}
 	}
-	if len(from.Exceptions) > 0 || from.Apart != ApartNever {
+	w := &from.Watches
+	t.header.Yielding.Word, t.header.ByProcess.Word, t.header.ByTime.Word = w.Yielding, w.ByProcess, w.ByTime
+	for i, mask := range w.ByAccess {
+		t.header.ByAccess[i].Word = mask
+	}
+	if w.All != (Mask{}) {
+		t.header.Watched = 1
+	}
+	if w.Noted {
+		t.header.Noted = 1
+	}
+	if len(from.Exceptions) > 0 || from.Apart != ApartNever || w.ByProcess.Or(w.ByTime) != (Mask{}) {
 		t.header.Refined = 1
 	}
 	return t
@@ -51,7 +62,7 @@ func (t *table) entries() int { return len(t.paths) + len(t.addresses) + len(t.n
 
 // isEmpty is true of a table that the kernel has no use for.
 func (t *table) isEmpty() bool {
-	return t.entries() == 0 && t.header.DefaultDeny.Word == Mask{} && t.header.Learns == 0
+	return t.entries() == 0 && t.header.DefaultDeny.Word == Mask{} && t.header.Learns|t.header.Watched|t.header.Noted == 0
 }
 
 func encodeRule(r Rule) cRule { return cRule{Deny: cMask{Word: r.Deny}, Allow: cMask{Word: r.Allow}} }
@@ -94,10 +105,15 @@ func (s *cSecret) encodePaths(from Table[Path]) *table {
 		hash := s.hash(value)
 		t.paths[cPathKey{Hash: hash, Form: uint32(value.Form)}] = encodeRule(rule)
 		for _, bit := range []uint64{hash[0]>>20 + uint64(value.Form), hash[0] >> 33, hash[0] >> 46} {
-			t.header.Filter[bit/64%uint64(len(t.header.Filter))] |= 1 << (bit % 64)
+			t.admit(bit)
 		}
 	}
 	return t
+}
+
+// admit sets a bit of the filter.
+func (t *table) admit(bit uint64) {
+	t.header.Filter[bit/64%uint64(len(t.header.Filter))] |= 1 << (bit % 64)
 }
 
 // fixedBits is those of the table, the port and the family, which come before the address in its key.
@@ -130,7 +146,7 @@ func encodeAddresses(from Table[Address], learn bool) *table {
 }
 
 // bytesOf views a generated struct, which has neither pointers nor unnamed padding.
-func bytesOf[T cTable | cPathKey | cAddressKey | cNameKey | cRule | cRecord | cTarget | cParent](v *T) []byte {
+func bytesOf[T cTable | cPathKey | cAddressKey | cNameKey | cRule | cRecord | cTarget | cWord | cParent](v *T) []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(v)), unsafe.Sizeof(*v))
 }
 

@@ -89,6 +89,7 @@ type source struct {
 	name    Source
 	backend string
 	proved  time.Time
+	resting bool // nothing needs it
 	// Each is nil unless a failure keeps the source from doing that part of its work.
 	observing, enforcing *outage
 
@@ -103,12 +104,23 @@ type outage struct {
 	since, last time.Time
 }
 
-// Register makes a source known: Unknown, with its counters at zero. Every other method that names
-// a source registers it too.
+// Register makes a source known: Unknown, with its counters at zero. So does every other method that
+// names a source for the first time.
 func (l *Ledger) Register(s Source) {
 	l.lock()
 	defer l.mu.Unlock()
-	l.source(s)
+	l.source(s).resting = false
+}
+
+// Unregister records that a source has been taken down because nothing needs it. Its evidence and
+// its failure are void. Until it is registered again it is not listed, though it keeps its counters.
+func (l *Ledger) Unregister(s Source) {
+	l.lock()
+	defer l.mu.Unlock()
+	src := l.source(s)
+	l.settleDependents(src)
+	src.resting, src.proved, src.backend, src.observing, src.enforcing = true, time.Time{}, "", nil, nil
+	l.settleDependents(src)
 }
 
 // Prove records that a canary which began at the given time came back through backend. That ends
@@ -175,7 +187,9 @@ func (l *Ledger) Sources() []SourceStatus {
 	defer l.mu.Unlock()
 	statuses := make([]SourceStatus, 0, len(l.sources))
 	for _, name := range slices.Sorted(maps.Keys(l.sources)) {
-		statuses = append(statuses, l.sources[name].status(&l.clock))
+		if src := l.sources[name]; !src.resting {
+			statuses = append(statuses, src.status(&l.clock))
+		}
 	}
 	return statuses
 }

@@ -53,9 +53,22 @@ static __always_inline bool is_internal(struct scratch *s)
 	return task->cred != task->real_cred;
 }
 
+static __always_inline u32 access_of(u32 flags)
+{
+	u32 mode = flags & O_ACCMODE;
+	return (mode != O_WRONLY ? ACCESS_READ : 0) | (mode != O_RDONLY ? ACCESS_WRITE : 0) | (flags & O_CREAT ? ACCESS_CREATE : 0) |
+	       (flags & O_TRUNC ? ACCESS_TRUNCATE : 0) | (flags & O_APPEND ? ACCESS_APPEND : 0);
+}
+
+// narrow_open gives the record its flags, and reports whether it is still wanted.
+__noinline int narrow_open(struct scratch *s, u32 flags)
+{
+	return s && narrow(s, s->record.key.detail = access_of(flags));
+}
+
 // judge_open reports whether to refuse. The target is where quick_path left it, or else in s->data.
 // In that case a backend that can refuse leaves the file's mount in s->walk.mnt.
-static __always_inline bool judge_open(struct operation *op, bool quick, bool can_refuse)
+static __always_inline bool judge_open(struct operation *op, u32 flags, bool quick, bool can_refuse)
 {
 	struct scratch *s = op->s;
 	struct record *r = &s->record;
@@ -66,10 +79,10 @@ static __always_inline bool judge_open(struct operation *op, bool quick, bool ca
 		COUNT(op->tally->unresolved[STREAM_OPEN]);
 	if (!verdict(&r->violated, op->table, &s->found) || (can_refuse && !quick && is_internal(s)))
 		return false;
-	if (is_runtime(op->subject, bpf_get_current_task_btf()))
+	r->key = (struct repeat_key){{s->match.hash[0], s->match.hash[1]}, op->subject->binding, .stream = STREAM_OPEN};
+	if ((op->table->watched && !narrow_open(s, flags)) || is_runtime(op->subject, bpf_get_current_task_btf()))
 		return false;
 
-	r->key = (struct repeat_key){{s->match.hash[0], s->match.hash[1]}, op->subject->binding, .stream = STREAM_OPEN};
 	if (op->table->refined)
 		refine(s, true);
 	bool refuse = can_refuse && enforced(&r->violated, op->table);
@@ -82,14 +95,25 @@ static __always_inline bool judge_open(struct operation *op, bool quick, bool ca
 	return refuse;
 }
 
+// source_of tells whether the file at an address is in a lower layer of the overlay that is the subject's
+// root. Overlayfs may be a module, whose types are unknown here: its upper dentry has always followed its inode.
+__noinline int source_of(u64 root, u64 file)
+{
+	u64 image = PEEK(dentry, root, d_sb), inode = PEEK(file, file, f_inode);
+	if (PEEK(super_block, image, s_magic) != OVERLAYFS_SUPER_MAGIC)
+		return SOURCE_UNKNOWN;
+	u64 upper = PEEK(list_head, inode + bpf_core_type_size(struct inode), next);
+	return PEEK(inode, inode, i_sb) == image && !upper ? SOURCE_IMAGE : SOURCE_ELSEWHERE;
+}
+
 // send_exec sends an exec's record. If the exec has not happened yet, before is set.
-static __always_inline void send_exec(struct operation *op, bool before)
+static __always_inline void send_exec(struct operation *op, u16 source, bool before)
 {
 	struct scratch *s = op->s;
 	struct record *r = &s->record;
 	const struct settings *config = element(&settings, 0);
 
-	r->key = (struct repeat_key){.binding = op->subject->binding, .stream = STREAM_EXEC};
+	r->key = (struct repeat_key){.binding = op->subject->binding, .detail = source, .stream = STREAM_EXEC};
 	clear_description(r);
 	identify(s, bpf_get_current_task_btf());
 	r->image += before;
@@ -137,7 +161,7 @@ static __always_inline bool judge_exec(struct operation *op, struct linux_binprm
 		else
 			COUNT(op->tally->unresolved[STREAM_EXEC]);
 	}
-	if (!verdict(&r->violated, op->table, &s->found))
+	if (!verdict(&r->violated, op->table, &s->found) || (op->table->watched && !narrow(s, 0)))
 		return false;
 	// A runtime may start its own helper in the cgroup. What it starts in the container is the user's.
 	struct task_struct *task = bpf_get_current_task_btf();
@@ -148,6 +172,6 @@ static __always_inline bool judge_exec(struct operation *op, struct linux_binprm
 		refine(s, true);
 	bool refuse = before && enforced(&r->violated, op->table);
 	r->flags |= refuse ? FLAG_REFUSED : 0;
-	send_exec(op, before);
+	send_exec(op, op->table->watched ? source_of(s->root, address_of(s, bprm->file)) : SOURCE_UNKNOWN, before);
 	return refuse;
 }

@@ -20,6 +20,18 @@ enum { false, true };
 #define EINVAL 22
 #define SECOND 1000000000ULL
 
+#define AT_FDCWD -100
+#define O_ACCMODE 3
+#define O_RDONLY 0
+#define O_WRONLY 1
+#define O_CREAT 0x40
+#define O_TRUNC 0x200
+#define O_APPEND 0x400
+#define CLONE_NAMESPACES 0x7e020080
+#define CAP_SYS_ADMIN 21
+#define CAP_OPT_NOAUDIT 2
+#define OVERLAYFS_SUPER_MAGIC 0x794c7630
+
 #define FMODE_EXEC 0x20 // also set in f_flags, on the opens that an exec makes
 #define FMODE_PATH 0x4000
 #define FMODE_NOACCOUNT 0x20000000 // the file behind an overlayfs file
@@ -31,6 +43,7 @@ enum { false, true };
 #define SOL_SOCKET 1
 #define SO_BINDTOIFINDEX 62
 #define SOCK_STREAM 1
+#define SOCK_DGRAM 2
 #define SOCK_RAW 3
 #define IPPROTO_TCP 6
 #define IPPROTO_UDP 17
@@ -75,6 +88,7 @@ struct dentry {
 	struct dentry *d_parent;
 	struct qstr d_name;
 	const struct dentry_operations *d_op;
+	struct super_block *d_sb;
 	unsigned char d_iname[32];
 };
 union shortname_store { unsigned long words[4]; };
@@ -87,7 +101,10 @@ struct mount {
 	struct mnt_namespace *mnt_ns;
 };
 struct path { struct vfsmount *mnt; struct dentry *dentry; };
-struct file { struct path f_path; unsigned int f_flags, f_mode; };
+struct super_block { unsigned long s_magic; };
+struct inode { struct super_block *i_sb; };
+struct list_head { struct list_head *next; };
+struct file { struct path f_path; struct inode *f_inode; unsigned int f_flags, f_mode; };
 struct fdtable { unsigned int max_fds; struct file **fd; };
 struct files_struct { struct fdtable *fdt; };
 struct fs_struct { struct path root, pwd; };
@@ -116,7 +133,7 @@ struct task_struct {
 	int tgid;
 	struct task_struct *real_parent, *group_leader;
 	struct pid *thread_pid;
-	u64 start_time, self_exec_id;
+	u64 start_time, parent_exec_id, self_exec_id;
 	const struct cred *real_cred, *cred;
 	char comm[16];
 	struct fs_struct *fs;
@@ -126,9 +143,9 @@ struct task_struct {
 };
 
 #ifdef __TARGET_ARCH_x86
-struct pt_regs { unsigned long cx, dx, si, orig_ax; };
+struct pt_regs { unsigned long bx, cx, dx, si, di, r10, orig_ax; };
 #else
-struct pt_regs { u64 regs[31], pstate; __s32 syscallno; };
+struct pt_regs { u64 regs[31], pstate, orig_x0; __s32 syscallno; };
 #endif
 
 typedef struct { int owned; } socket_lock_t;
@@ -177,6 +194,10 @@ static __always_inline long read_user_string(void *to, u32 size, u64 from)
 		read_kernel(&value_, sizeof(((struct type *)0)->field), (address) + OFFSET(type, field)); \
 		value_;                                                                         \
 	})
+
+// PEEK is FIELD for a whole word that has to be read under lockdown too, which takes Linux 6.2.
+#define PEEK(type, address, field) \
+	(can_read_kernel ? FIELD(type, address, field) : bpf_rdonly_cast ? (u64)CAST(type, address)->field : 0)
 
 static __always_inline u32 least(u32 a, u32 b) { return a < b ? a : b; }
 

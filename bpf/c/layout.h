@@ -17,10 +17,30 @@
 #define DOMAIN_BYTES 254 // with the NUL
 #define ALPN_BYTES 64    // one more than a rule can have, so that no longer one matches
 #define HELD_NAMES 4
+#define ACCESS_BITS 5
 #define SETS 4 // how many processes' programs can judge one cgroup at a time
 
 // A stream is one kind of record. Those before STREAM_ARGS each have a rule table.
-enum stream { STREAM_OPEN, STREAM_EXEC, STREAM_NETWORK, STREAM_PROTOCOL, STREAM_DNS, STREAM_ARGS, STREAM_COUNT };
+enum stream {
+	STREAM_OPEN, STREAM_EXEC, STREAM_NETWORK, STREAM_PROTOCOL, STREAM_DNS,
+	STREAM_SYSCALL, STREAM_CAPABILITY, STREAM_INGRESS, STREAM_LINK,
+	STREAM_ARGS, STREAM_COUNT,
+};
+
+// The detail of an open, of an exec and of a link.
+enum access { ACCESS_READ = 1, ACCESS_WRITE = 2, ACCESS_CREATE = 4, ACCESS_TRUNCATE = 8, ACCESS_APPEND = 16 };
+enum source { SOURCE_UNKNOWN, SOURCE_IMAGE, SOURCE_ELSEWHERE };
+enum link { LINK_HARD, LINK_SYMBOLIC, LINK_RENAME };
+
+// What has to be known of a syscall. The loader gives each its trait, by name.
+enum trait {
+	TRAIT_NONE,
+	TRAIT_COMMAND, // its first argument says what it does
+	TRAIT_MEMORY,  // it may have memory accounted, and needs CAP_SYS_ADMIN for nothing else
+	TRAIT_CLONE,   // the same, unless it makes a namespace
+	TRAIT_CLONE3,
+	TRAIT_LINK, TRAIT_LINKAT, TRAIT_SYMLINK, TRAIT_SYMLINKAT, TRAIT_RENAME, TRAIT_RENAMEAT,
+};
 
 enum kind { KIND_UNCLASSIFIED = 1, KIND_TLS, KIND_QUIC, KIND_SSH, KIND_DNS, KIND_HTTP1, KIND_HTTP2 };
 
@@ -53,6 +73,7 @@ enum limit {
 	LEARN_BUDGET = 4096,   // pairs of name and address for one subject; half as many for names that no rule has
 	OPENING_BYTES = 16384, // how much of a connection is read to classify it
 	CANARY_DNS_PORT = 5300, // stands for 53, which the canary may lack the privilege to bind
+	SYSCALL_SLOTS = 2048,  // the first half is for 64-bit programs, and the last of each half for all higher numbers
 	FAMILY_NAME = 1,       // in an address rule, whose address is then the id of a name rule
 };
 
@@ -111,14 +132,24 @@ struct table {
 	u8 learns;      // addresses go by the names that the subject was given them for
 	u8 refined;     // a violation has to go through refine
 	u8 apart;
-	u8 exception_count, unused[5];
+	u8 exception_count;
+	u8 watched;     // a violation has to go through narrow
+	u8 noted;       // every syscall or capability is to be noted
+	u8 unused[3];
 	// These spare most lookups: the lengths of folder and name rules, modulo the bits that there
-	// are, and a Bloom filter of all path rules.
+	// are, and a Bloom filter of all path rules. For syscalls and capabilities the filter has a bit
+	// for each that is reported.
 	u8 folder_ends[FOLDER_WORDS];
 	u64 name_lengths;
 	u64 filter[FILTER_WORDS];
 	struct exception exceptions[MAX_EXCEPTIONS];
+	// Watches have bits after those of the exceptions. In yielding an allow beats a deny, those of
+	// by_access count only for an open with that flag, and the last two do for some what apart does for all.
+	struct mask yielding, by_access[ACCESS_BITS], by_process, by_time;
 };
+
+// The syscalls or the capabilities that a subject has used.
+struct notes { u64 word[SYSCALL_SLOTS / 64]; };
 
 struct rule { struct mask deny, allow; };
 struct path_key { u64 hash[2]; u32 table, form; };
@@ -133,6 +164,9 @@ struct name { u64 hash; u32 len; struct name_key key; };
 
 // The target of a network, protocol or dns record, which ends where the name does.
 struct target { struct endpoint peer; u32 unused; struct name name; };
+
+// The target of a syscall, capability or ingress record. A port's number has its protocol above it.
+struct word { u32 number, command; struct endpoint peer; };
 
 // A name that a subject was given an address for. An address's slots are taken in order.
 struct lesson_key { u64 cgroup; u32 address[4], family, slot; };
@@ -181,7 +215,7 @@ struct exchange { u64 seen, socket; u32 kind, unused; struct marks marks; };
 // The part of a packet that is still to be read.
 struct cursor { u32 begin, at, end, segment, sequence; u16 opens, closes; };
 
-struct repeat_key { u64 identity[2]; u32 binding; u16 port; u8 family, stream; };
+struct repeat_key { u64 identity[2]; u32 binding; u16 detail; u8 family, stream; }; // a peer's detail is its port
 
 struct parent { u64 comm[2]; u32 pid, unused; };
 
@@ -263,6 +297,8 @@ MAP(scratches, ARRAY, u32, struct scratch, 1, 0); // the loader sizes it by the 
 MAP(awaited, LRU_HASH, u64, u32, 2048, 0);        // the bindings of execs that exec-trace is to describe
 MAP(members, TASK_STORAGE, int, u64, 0, BPF_F_NO_PREALLOC); // the subject that a task was last seen in
 MAP(runtimes, TASK_STORAGE, int, u64, 0, BPF_F_NO_PREALLOC); // the subject that a process is setting up
+MAP(launchers, TASK_STORAGE, int, u64, 0, BPF_F_NO_PREALLOC); // the subject whose command a process is to become
+MAP(notebooks, HASH, u32, struct notes, 4096, BPF_F_NO_PREALLOC); // by tally and stream
 MAP(flows, LRU_HASH, struct flow_key, struct flow, 8192, 0);
 MAP(reported, SK_STORAGE, int, u32, 0, BPF_F_NO_PREALLOC); // the table generation that a socket was reported under
 MAP(name_rules, LPM_TRIE, struct name_key, u64, 131072, BPF_F_NO_PREALLOC); // gives the id of the narrowest
@@ -280,10 +316,18 @@ RING(args_ring, 1 << 20);
 RING(network_ring, 1 << 20);
 RING(dns_ring, 1 << 20);
 
+// These are made only once their programs are loaded.
+MAP(contacts, LRU_HASH, struct origin_key, u64, 16384, 0); // when a socket last had a datagram for or from a peer
+RING(syscall_ring, 1 << 20);
+RING(capability_ring, 1 << 19);
+RING(ingress_ring, 1 << 19);
+RING(link_ring, 1 << 20);
+
 // Keeps the types that no map mentions in the object's BTF, for the Go bindings.
 const volatile struct {
 	enum stream stream; enum form form; enum flag flag; enum limit limit; enum kind kind; enum apart apart; enum role role;
-	struct parent parent; struct target target;
+	enum access access; enum source source; enum link link; enum trait trait;
+	struct parent parent; struct target target; struct word word;
 } exported;
 
 static __always_inline void *element(void *array, u32 index) { return bpf_map_lookup_elem(array, &index); }

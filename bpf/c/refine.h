@@ -1,11 +1,39 @@
 // SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
-// What only some tables need done to a violation: exceptions, and a finer notion of a repeat.
+// What only some tables need done to a violation: watches, exceptions, and a finer notion of a repeat.
 #pragma once
 
 #include "match.h"
 #include "process.h"
 
 static __always_inline u64 *word_of(struct mask *mask, u32 bit) { return &mask->word[BOUND(bit / 64, MASK_WORDS - 1)]; }
+
+static __always_inline bool overlap(const struct mask *a, const struct mask *b)
+{
+	u64 any = 0;
+	for (int i = 0; i < MASK_WORDS; i++)
+		any |= a->word[i] & b->word[i];
+	return any;
+}
+
+// narrow takes out of a verdict the watches that know the operation, or ask for other flags of an
+// open. It reports whether anything is left.
+__noinline int narrow(struct scratch *s, u32 access)
+{
+	const struct table *table = s ? element(&tables, s->match.table) : NULL;
+	if (!table)
+		return true;
+	u64 any = 0;
+	for (int i = 0; i < MASK_WORDS; i++) {
+		u64 left = s->record.violated.word[i];
+		if (!left)
+			continue;
+		left &= ~(table->yielding.word[i] & s->found.allow.word[i]);
+		for (int bit = 0; bit < ACCESS_BITS; bit++)
+			left &= ~table->by_access[bit].word[i] | -BOUND(access >> bit, 1);
+		any |= s->record.violated.word[i] = left;
+	}
+	return !!any;
+}
 
 // excuse puts an exception's bit in the place of its policy's, until it expires.
 static long excuse(u32 i, struct loop *loop)
@@ -46,14 +74,15 @@ __noinline int refine(struct scratch *s, u32 by_current)
 	for (int i = 0; i < MASK_WORDS; i++)
 		mix(&r->key, keys, i, r->violated.word[i]);
 
-	if (table->apart == APART_ALWAYS) {
+	if (table->apart == APART_ALWAYS || overlap(&r->violated, &table->by_time)) {
 		r->flags |= FLAG_APART;
-	} else if (table->apart == APART_BY_PROCESS && by_current) {
+	} else if (by_current && (table->apart == APART_BY_PROCESS || overlap(&r->violated, &table->by_process))) {
 		struct task_struct *task = bpf_get_current_task_btf();
 		copy_comm(r->comm, task);
 		mix(&r->key, keys, MASK_WORDS, image_of(task));
 		mix(&r->key, keys, MASK_WORDS + 1, r->comm[0]);
 		mix(&r->key, keys, MASK_WORDS + 2, r->comm[1]);
+		mix(&r->key, keys, MASK_WORDS + 3, task->cred->uid.val);
 	}
 	return 0;
 }

@@ -46,7 +46,8 @@ static __always_inline bool send(void *ring, struct scratch *s, struct tally *ta
 }
 
 // send_first sends an operation that has not been seen before, and arranges for its repeats to be counted.
-static __always_inline void send_first(void *ring, struct scratch *s, const struct subject *subject,
+// It reports whether the ring had room.
+static __always_inline bool send_first(void *ring, struct scratch *s, const struct subject *subject,
                                        struct tally *tally, enum stream stream, bool by_current)
 {
 	struct record *r = &s->record;
@@ -68,7 +69,7 @@ static __always_inline void send_first(void *ring, struct scratch *s, const stru
 	if (!subject->canary && !(r->flags & FLAG_APART) && tally->repeats_used < REPEAT_BUDGET)
 		r->flags |= FLAG_COUNTED;
 	if (!send(ring, s, tally, stream))
-		return;
+		return false;
 
 	s->described = r->image + stream;
 	if (r->flags & FLAG_COUNTED) {
@@ -78,4 +79,5 @@ static __always_inline void send_first(void *ring, struct scratch *s, const stru
 		COUNT(tally->repeats_used);
 		bpf_map_update_elem(&repeats, &r->key, &none, BPF_NOEXIST);
 	}
+	return true;
 }

@@ -19,6 +19,19 @@ static __always_inline bool is_runtime(const struct subject *subject, struct tas
 	return cgroup && *cgroup == subject->cgroup;
 }
 
+// is_launcher is true of the process of `sightline run` that waits to become the command, until its second exec.
+static __always_inline bool is_launcher(struct task_struct *task)
+{
+	struct task_struct *leader = task->group_leader;
+	return leader->self_exec_id == leader->parent_exec_id + 1 && bpf_task_storage_get(&launchers, leader, NULL, 0);
+}
+
+static __always_inline bool is_setting_up(const struct subject *subject)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	return subject->mounts ? is_runtime(subject, task) : is_launcher(task);
+}
+
 static __always_inline void mark_runtime(const struct subject *subject, struct task_struct *task)
 {
 	u64 *cgroup;

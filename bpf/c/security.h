@@ -44,7 +44,7 @@ static __always_inline int on_open(struct file *file)
 		bool quick = quick_path(op.s, file), named = quick || !is_nameless(file);
 		if (named && !quick)
 			set_target(&op, STREAM_OPEN, resolve(op.s, file, false), false);
-		refuse = named && judge_open(&op, quick, true);
+		refuse = named && judge_open(&op, file->f_flags, quick, true);
 	}
 	give_scratch(op.s);
 	return refuse;

@@ -2,9 +2,12 @@
 // All of Sightline's programs. The loader picks those of one source and backend at a time.
 
 #include "arguments.h"
+#include "call.h"
 #include "dns.h"
 #include "escape.h"
 #include "host.h"
+#include "ingress.h"
+#include "link.h"
 #include "network.h"
 #include "protocol.h"
 #include "security.h"

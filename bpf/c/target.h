@@ -80,13 +80,13 @@ static __always_inline bool violates(struct operation *op, enum stream stream, b
 	struct scratch *s = op->s;
 	struct record *r = &s->record;
 	const struct target *target = target_of(s);
-	if (!verdict(&r->violated, op->table, &s->found))
+	if (!verdict(&r->violated, op->table, &s->found) || (op->table->watched && !narrow(s, 0)))
 		return false;
 
 	r->target_len = TARGET_TEXT + target->name.len;
 	r->key = (struct repeat_key){.binding = op->subject->binding, .stream = stream};
 	if (stream != STREAM_DNS) { // a question is the same whichever resolver it goes to
-		r->key.port = target->peer.port;
+		r->key.detail = target->peer.port;
 		r->key.family = target->peer.family;
 		__builtin_memcpy(r->key.identity, target->peer.address, sizeof(r->key.identity));
 	}

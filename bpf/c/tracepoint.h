@@ -13,11 +13,8 @@ int trace_open(u64 *context)
 	if (!is_open((struct pt_regs *)context[0]) || (long)fd < 0 || !begin(&op, STREAM_OPEN))
 		return 0;
 
-	u64 table = FIELD(files_struct, FIELD(task_struct, bpf_get_current_task(), files), fdt), file = 0;
-	if (fd < FIELD(fdtable, table, max_fds))
-		read_kernel(&file, sizeof(file), FIELD(fdtable, table, fd) + fd * sizeof(file));
-
 	// If another thread has closed the descriptor already, the open counts as unresolved.
+	u64 file = file_of(fd);
 	if (!(FIELD(file, file, f_mode) & FMODE_PATH)) {
 		bool quick = bpf_rdonly_cast && file && quick_path(op.s, CAST(file, file)), nameless = false;
 		if (!quick) {
@@ -25,8 +22,12 @@ int trace_open(u64 *context)
 			if (!nameless)
 				set_target(&op, STREAM_OPEN, len, false);
 		}
+		// By now the file has lost the flags that matter only while it is being opened.
+		u32 flags = 0;
+		if (op.table->watched)
+			flags = FIELD(file, file, f_flags) | (asked_flags((struct pt_regs *)context[0]) & (O_CREAT | O_TRUNC));
 		if (!nameless)
-			judge_open(&op, quick, false);
+			judge_open(&op, flags, quick, false);
 	}
 	give_scratch(op.s);
 	return 0;
@@ -41,10 +42,7 @@ static __always_inline void send_script(struct operation *op, u64 filename)
 	char first = 0;
 
 	read_kernel(&first, 1, filename);
-	u64 start = fs + (first == '/' ? OFFSET(fs_struct, root) : OFFSET(fs_struct, pwd));
-	s->walk.dentry = FIELD(path, start, dentry);
-	s->walk.mnt = FIELD(path, start, mnt);
-	int at = walk_path(s, 0) + 1;
+	int at = walk_from(s, fs + (first == '/' ? OFFSET(fs_struct, root) : OFFSET(fs_struct, pwd)), 0) + 1;
 	if (at <= 0) {
 		COUNT(op->tally->unresolved[STREAM_EXEC]);
 		return;
@@ -58,7 +56,7 @@ static __always_inline void send_script(struct operation *op, u64 filename)
 	s->record.target_len = at + size - 1;
 	s->record.flags = FLAG_SCRIPT;
 	s->record.violated = (struct mask){};
-	send_exec(op, false);
+	send_exec(op, SOURCE_UNKNOWN, false);
 }
 
 SEC("tp_btf/sched_process_exec")

@@ -75,6 +75,23 @@ static __always_inline u64 address_of(struct scratch *s, struct file *file)
 	return *(volatile u64 *)&s->walk.dentry;
 }
 
+// walk_from is walk_path for the struct path at an address.
+static __always_inline int walk_from(struct scratch *s, u64 path, u32 at)
+{
+	s->walk.dentry = FIELD(path, path, dentry);
+	s->walk.mnt = FIELD(path, path, mnt);
+	return walk_path(s, at);
+}
+
+// file_of returns the address of one of the current task's open files, or 0.
+static __always_inline u64 file_of(u64 fd)
+{
+	u64 table = FIELD(files_struct, FIELD(task_struct, bpf_get_current_task(), files), fdt), file = 0;
+	if (fd < FIELD(fdtable, table, max_fds))
+		read_kernel(&file, sizeof(file), FIELD(fdtable, table, fd) + fd * sizeof(file));
+	return file;
+}
+
 // walk_file is walk_path for a struct file. One that is in no folder, as a pipe or a memfd is,
 // gets its bare name and sets *nameless.
 static __always_inline int walk_file(struct scratch *s, u64 file, u32 at, bool *nameless)

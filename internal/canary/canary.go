@@ -30,8 +30,22 @@ const (
 	Greet Verb = "greet"
 	// Resolve asks the peer for Name, and answers in its place with Address.
 	Resolve Verb = "resolve"
+	// Call makes the syscall Syscall, and Exercise one that takes Capability and then does nothing.
+	Call     Verb = "call"
+	Exercise Verb = "exercise"
+	// Link makes a symbolic link called Linked, and removes it.
+	Link Verb = "link"
+	// Accept listens at the peer's address and connects to that. Receive does the same with a datagram.
+	Accept  Verb = "accept"
+	Receive Verb = "receive"
 
 	setUp Verb = "set up"
+)
+
+// What Call and Exercise use.
+const (
+	Syscall    = "getsid"
+	Capability = "SYS_ADMIN"
 )
 
 // Operation is one thing to do.
@@ -44,11 +58,21 @@ type Operation struct {
 
 // Target returns what the operation is aimed at, as a finding would give it.
 func (o Operation) Target() string {
-	switch {
-	case o.File != "":
+	switch o.Verb {
+	case Open, Exec:
 		return o.File
-	case o.Verb == Resolve:
+	case Resolve:
 		return Name
+	case Call:
+		return Syscall
+	case Exercise:
+		return Capability
+	case Link:
+		return Linked
+	case Accept:
+		return fmt.Sprint("tcp/", o.Peer.Port())
+	case Receive:
+		return fmt.Sprint("udp/", o.Peer.Port())
 	default:
 		return o.Peer.String()
 	}

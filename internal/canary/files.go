@@ -20,6 +20,9 @@ const (
 	Watched = "/watched"
 )
 
+// Linked is there only while a Link lasts.
+const Linked = "/linked"
+
 // mountFiles puts the files on a tmpfs that is attached nowhere: no other process can reach it,
 // and it goes when its last descriptor does.
 func mountFiles() (*os.File, error) {

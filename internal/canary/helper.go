@@ -29,6 +29,17 @@ func Main(parent helper.Conn, _ []string) error {
 			err = reach(op.Verb, op.Peer)
 		case Resolve:
 			err = resolve(op.Peer)
+		case Call:
+			_, err = unix.Getsid(0)
+		case Exercise:
+			err = exercise()
+		case Link:
+			// An earlier helper may have died between the two.
+			err = errors.Join(unix.Symlink("."+Watched, "."+Linked), unix.Unlink("."+Linked))
+		case Accept:
+			err = arrive(unix.SOCK_STREAM, op.Peer)
+		case Receive:
+			err = arrive(unix.SOCK_DGRAM, op.Peer)
 		}
 
 		var answer syscall.Errno
@@ -85,6 +96,46 @@ func run(path, argument string) error {
 			return err
 		}
 	}
+}
+
+// exercise gives flags that do not exist, which the kernel looks at only after the capability.
+func exercise() error {
+	if _, err := unix.Fsopen("", -1); !errors.Is(err, unix.EINVAL) {
+		return err
+	}
+	return nil
+}
+
+// arrive plays both ends of a flow, and returns once its first packet has arrived.
+func arrive(kind int, local netip.AddrPort) error {
+	family, address := sockaddr(local)
+	client, server, err := socketPair(family, kind)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(client)
+	defer unix.Close(server) // first, which resets the connection and frees the port at once
+	if err := unix.Bind(server, address); err != nil {
+		return err
+	}
+	if kind == unix.SOCK_DGRAM {
+		_, err := relay(client, server, []byte{0}, address)
+		return err
+	}
+	if err := unix.Listen(server, 1); err != nil {
+		return err
+	}
+	return unix.Connect(client, address)
+}
+
+func socketPair(family, kind int) (client, server int, err error) {
+	if client, err = unix.Socket(family, kind|unix.SOCK_CLOEXEC, 0); err != nil {
+		return 0, 0, err
+	}
+	if server, err = unix.Socket(family, kind|unix.SOCK_CLOEXEC, 0); err != nil {
+		unix.Close(client)
+	}
+	return client, server, err
 }
 
 func reach(verb Verb, peer netip.AddrPort) error {

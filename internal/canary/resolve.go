@@ -22,16 +22,12 @@ func resolve(resolver netip.AddrPort) error {
 		[]byte("\xc0\x0c\x00\x01\x00\x01\x00\x00\x00\x3c\x00\x04"), Address().AsSlice()) // an A record, for 60 s
 
 	family, address := sockaddr(resolver)
-	var sockets [2]int
-	for i := range sockets {
-		socket, err := unix.Socket(family, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
-		if err != nil {
-			return err
-		}
-		defer unix.Close(socket)
-		sockets[i] = socket
+	client, server, err := socketPair(family, unix.SOCK_DGRAM)
+	if err != nil {
+		return err
 	}
-	server, client := sockets[0], sockets[1]
+	defer unix.Close(client)
+	defer unix.Close(server)
 	if err := unix.Bind(server, address); err != nil {
 		return err
 	}

@@ -74,6 +74,7 @@ func Examine(ctx context.Context, fileBackends []string) (result Result, err err
 		return Result{}, err
 	}
 	defer func() { err = errors.Join(err, box.Close(ctx)) }()
+	box.Engine.Want(engine.OptionalBehaviors())
 	if err := box.Engine.Round(ctx); err != nil {
 		return Result{}, err
 	}
@@ -90,7 +91,11 @@ func Examine(ctx context.Context, fileBackends []string) (result Result, err err
 		backends[status.Source] = source.Backend
 		result.Sources, result.State = append(result.Sources, source), coverage.Worst(result.State, status.State)
 	}
-	slices.Reverse(result.Sources)
+	order := []coverage.Source{coverage.OpenExecObserve, coverage.ExecTrace, coverage.EgressObserve, coverage.DNSQuery}
+	for _, behavior := range engine.OptionalBehaviors() {
+		order = append(order, behavior.Source())
+	}
+	slices.SortFunc(result.Sources, func(a, b Source) int { return slices.Index(order, a.Source) - slices.Index(order, b.Source) })
 
 	for _, status := range ledger.Status() {
 		if status.Key.Kind == coverage.Enforcement {

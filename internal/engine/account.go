@@ -18,6 +18,8 @@ type account struct {
 	// received counts the kernel's observations that have reached user space.
 	received [bpf.Streams]uint64
 	fresh    [bpf.Streams]counts
+	// shown is the rules whose watchers have seen the notes in tally.
+	shown *ruleset
 }
 
 // counts is what user space has counted since the last posting.
@@ -61,9 +63,13 @@ func (b *books) post(s *Subject, tally bpf.Tally, read time.Time) {
 		}
 	}
 
+	b.showNotes(s, tally, last)
 	for stream := range bpf.Streams {
 		fresh, ringFull := s.fresh[stream], tally.Dropped[stream]-last.Dropped[stream]
 		s.fresh[stream] = counts{}
+		if fresh == (counts{}) && tally.Observed[stream] == last.Observed[stream] && isOptional(sourceOfStream(stream)) {
+			continue // a count would make the ledger expect the source
+		}
 		b.ledger.Count(sourceOfStream(stream), coverage.Events{
 			Observed:  tally.Observed[stream] - last.Observed[stream] + fresh.observed,
 			Delivered: fresh.delivered,
@@ -78,9 +84,10 @@ func (b *books) post(s *Subject, tally bpf.Tally, read time.Time) {
 		lose(observation, coverage.UnobservedRoute, fresh.unresolved, unresolvedPath)
 		lose(enforcement, coverage.UnobservedRoute, fresh.unresolved, unresolvedPath)
 	}
-	for _, loss := range losses(tally, last, s.rules.rests(s.key(coverage.Network, coverage.Observation), coverage.DNSQuery)) {
-		lose(s.key(loss.behavior, coverage.Observation), loss.reason, loss.count, loss.what)
-		lose(s.key(loss.behavior, coverage.Enforcement), loss.reason, loss.count, loss.what)
+	for _, kind := range []coverage.Kind{coverage.Observation, coverage.Enforcement} {
+		for _, loss := range losses(tally, last, s.rules.rests(s.key(coverage.Network, kind), coverage.DNSQuery)) {
+			lose(s.key(loss.behavior, kind), loss.reason, loss.count, loss.what)
+		}
 	}
 
 	// Nothing tells when such a process ends, so the gap stays open.
@@ -110,8 +117,7 @@ func losses(now, last bpf.Tally, named bool) []loss {
 		{coverage.Open, coverage.UnobservedRoute, unresolved(bpf.StreamOpen), unresolvedPath},
 		{coverage.Open, coverage.UnobservedRoute, now.RingOpens - last.RingOpens, "a file was opened through io_uring, which the tracepoint backend cannot see"},
 		{coverage.Exec, coverage.UnobservedRoute, unresolved(bpf.StreamExec), unresolvedPath},
-		{coverage.Network, coverage.UnobservedRoute, unresolved(bpf.StreamNetwork), "a DNS answer could not be followed, so its names were not learned"},
-		{coverage.Network, coverage.CapacityExceeded, now.Unlearned - last.Unlearned, "there was no room to keep every name that a rule has for an address"},
+		{coverage.Link, coverage.UnobservedRoute, unresolved(bpf.StreamLink), unresolvedPath},
 		{coverage.Protocol, coverage.UnobservedRoute, unresolved(bpf.StreamProtocol), "a TLS ClientHello had no ALPN within the bytes that are inspected"},
 		{coverage.Protocol, coverage.UnobservedRoute, now.Older - last.Older, "a connection that is older than the rules sent data, and what it speaks is unknown"},
 		{coverage.DNS, coverage.UnobservedRoute, unresolved(bpf.StreamDNS), unreadQuestion},
@@ -121,6 +127,8 @@ func losses(now, last bpf.Tally, named bool) []loss {
 	}
 	if named {
 		all = append(all,
+			loss{coverage.Network, coverage.UnobservedRoute, unresolved(bpf.StreamNetwork), "a DNS answer could not be followed, so its names were not learned"},
+			loss{coverage.Network, coverage.CapacityExceeded, now.Unlearned - last.Unlearned, "there was no room to keep every name that a rule has for an address"},
 			loss{coverage.Network, coverage.UnobservedRoute, unresolved(bpf.StreamDNS), unreadQuestion},
 			loss{coverage.Network, coverage.CapacityExceeded, unjudged(bpf.StreamDNS), busy})
 	}

@@ -45,6 +45,9 @@ func (e *Engine) audit(ctx context.Context) {
 				e.recordDamage(s, s.rules.hookedBy(hooks), damage)
 			}
 		}
+		if s.rules.unresolved != nil && !s.resolving.Load() {
+			e.expect(s, s.opts)
+		}
 		e.review(ctx, s, err, began)
 	}
 }
@@ -65,6 +68,9 @@ func (e *Engine) recordDamage(s *Subject, keys []coverage.Key, damage error) {
 
 // review programs a subject, and confirms each of its keys or raises a gap on it.
 func (e *Engine) review(ctx context.Context, s *Subject, auditErr error, began time.Time) {
+	for behavior := range s.standing {
+		e.opts.Ledger.Confirm(s.key(behavior, coverage.Observation), began)
+	}
 	if e.kernel == nil {
 		return
 	}
@@ -89,6 +95,14 @@ func (e *Engine) program(ctx context.Context, s *Subject, auditErr error) map[co
 		return faults
 	}
 
+	for _, w := range s.rules.watches.Watches {
+		key := s.key(w.Behavior, coverage.Observation)
+		if s.depth == withoutWatches {
+			faults[key] = fmt.Errorf("store what detection rules and learning watch: %w", s.unfit)
+		} else if len(w.Only.Paths) > 0 {
+			faults[key] = s.rules.unresolved
+		}
+	}
 	for _, hooks := range cgroupHooks() {
 		err := e.link(s, hooks)
 		for _, key := range s.rules.hookedBy(hooks) {

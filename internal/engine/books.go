@@ -77,15 +77,14 @@ func (b *books) handle(source coverage.Source, event bpf.Event, err error) {
 		return // its subject's books are closed, and counted it as unaccounted
 	}
 	s, stream := bound.subject, event.Operation.Stream()
-	at, violated, resolved := bound.rules.verdict(event)
-
-	b.mu.Lock()
-	defer b.mu.Unlock()
 	if s.isCanary {
 		b.noteCanary(event)
 		return
 	}
+	at, violated, resolved := bound.rules.verdict(event)
 
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	process := b.processOf(event)
 	if stream == bpf.StreamArgs {
 		s.received[stream]++
@@ -98,7 +97,7 @@ func (b *books) handle(source coverage.Source, event bpf.Event, err error) {
 		s.fresh[stream].unresolved++
 	}
 	switch {
-	case !event.Script:
+	case !event.Script && stream != bpf.StreamLink:
 		s.received[stream]++
 	case violated == bpf.Mask{}:
 		return
@@ -196,6 +195,14 @@ func (b *books) loseRecord(source coverage.Source, err error) {
 // record adds a gap that reaches back to the last good audit.
 func (b *books) record(key coverage.Key, cause coverage.Cause) {
 	b.ledger.Record(key, cause, time.Time{}, time.Time{})
+}
+
+func (b *books) recordObserved(s *Subject, cause coverage.Cause) {
+	for _, key := range s.rules.keys {
+		if key.Kind == coverage.Observation {
+			b.record(key, cause)
+		}
+	}
 }
 
 func (b *books) recordAll(s *Subject, cause coverage.Cause) {

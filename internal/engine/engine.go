@@ -46,6 +46,8 @@ type Options struct {
 	// Only, unless it is nil, is all the policies that subjects will ever have, though their
 	// expressions may yield other values. Programs that these cannot need are then not loaded.
 	Only policy.Set
+	// OnlyWatched goes with Only: it is all the behaviors that will ever be watched.
+	OnlyWatched []coverage.Behavior
 	// Observer, if set, is told of every attempt at a source.
 	Observer supervisor.Observer
 }
@@ -68,6 +70,7 @@ type Engine struct {
 	prober   *Subject // the canary as a subject
 	subjects []*Subject
 	attached map[coverage.Source]*attachment
+	wanted   []coverage.Behavior // as given to Want
 	bindings bpf.Binding
 	unheld   bool // the last call of Hold failed
 	pinErr   error
@@ -79,8 +82,10 @@ func New(opts Options) *Engine {
 		opts.FileBackends = FileBackends()
 	}
 	e := &Engine{opts: opts, books: newBooks(opts.Ledger, opts.Deliver), attached: map[coverage.Source]*attachment{}}
-	e.names = opts.Only == nil || learns(opts.Only) || slices.ContainsFunc(opts.Only, func(p policy.Policy) bool { return p.DNS.Active() })
-	e.protocols = opts.Only == nil || slices.ContainsFunc(opts.Only, func(p policy.Policy) bool { return p.Protocol.Active() })
+	e.names = opts.Only == nil || learns(opts.Only) || slices.ContainsFunc(opts.Only, func(p policy.Policy) bool { return p.DNS.Active() }) ||
+		slices.Contains(opts.OnlyWatched, coverage.Network) || slices.Contains(opts.OnlyWatched, coverage.DNS)
+	e.protocols = opts.Only == nil || slices.ContainsFunc(opts.Only, func(p policy.Policy) bool { return p.Protocol.Active() }) ||
+		slices.Contains(opts.OnlyWatched, coverage.Protocol)
 	sources := []supervisor.Source{
 		e.source(coverage.OpenExecObserve, "", opts.FileBackends),
 		e.source(coverage.ExecTrace, coverage.OpenExecObserve, []string{string(bpf.Tracepoint)}),
@@ -89,6 +94,7 @@ func New(opts Options) *Engine {
 	if e.names {
 		sources = append(sources, e.source(coverage.DNSQuery, "", []string{string(bpf.Cgroup)}))
 	}
+	sources = append(sources, e.optionalSources()...)
 	e.supervisor = supervisor.New(supervisor.Options{Ledger: opts.Ledger, Audit: e.audit, Observer: opts.Observer, Sources: sources})
 	return e
 }
@@ -148,7 +154,7 @@ func (e *Engine) prepare() (*bpf.Kernel, error) {
 	defer e.mu.Unlock()
 
 	if e.kernel == nil {
-		kernel, err := bpf.Open(bpf.Options{Pins: e.opts.Pins, NoNames: !e.names, NoProtocols: !e.protocols})
+		kernel, err := bpf.Open(bpf.Options{Pins: e.opts.Pins, NoNames: !e.names, NoProtocols: !e.protocols, Syscalls: syscallNames()})
 		if err != nil {
 			return nil, err
 		}

@@ -43,6 +43,12 @@ func (b *books) releaseExecs(age time.Duration) {
 	b.release(func(held *heldExec) bool { return time.Since(held.since) >= age })
 }
 
+func (b *books) releaseExecsOf(s *Subject) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.release(func(held *heldExec) bool { return held.subject == s })
+}
+
 func (b *books) release(ready func(*heldExec) bool) {
 	b.execs = slices.DeleteFunc(b.execs, func(held heldExec) bool {
 		if !ready(&held) {

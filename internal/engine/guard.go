@@ -136,7 +136,7 @@ func (g *guard) follow(set *ruleset) error {
 	if g == nil {
 		return nil
 	}
-	rules, err := set.compiled()
+	rules, err := set.guarded()
 	if err == nil {
 		g.set.Store(&guarded{set, rules})
 	}

@@ -7,7 +7,7 @@ import (
 
 // Limits returns the routes that a backend is known not to judge. docs/platforms.md explains each.
 func Limits(behavior coverage.Behavior, backend string) []string {
-	if backend == "" {
+	if backend == "" || behavior.Source() == "" {
 		return []string{}
 	}
 	switch behavior {
@@ -17,6 +17,17 @@ func Limits(behavior coverage.Behavior, backend string) []string {
 		return []string{"packet-socket", "inherited-socket", "lingering-data", "first-data", "older-exchange"}
 	case coverage.DNS:
 		return []string{"packet-socket", "inherited-socket", "encrypted-dns", "other-port", "local-resolver"}
+	case coverage.Ingress:
+		return []string{"packet-socket", "inherited-socket", "other-transport", "older-exchange"}
+	case coverage.Syscall:
+		return []string{"seccomp", "io-uring"}
+	case coverage.Link:
+		return []string{"io-uring", "bind-mount", "replaced-path"}
+	case coverage.Capability:
+		if bpf.Hooks(backend) == bpf.Tracepoint {
+			return []string{"borrowed-credentials", "memory-check"}
+		}
+		return []string{"borrowed-credentials", "quiet-check"}
 	default:
 	}
 

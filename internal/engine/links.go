@@ -11,7 +11,7 @@ import (
 
 // cgroupHooks returns the programs that go on a subject's cgroup. DNS is first, so that names are
 // being learned by the time that they are asked for.
-func cgroupHooks() []bpf.Hooks { return []bpf.Hooks{bpf.DNS, bpf.Cgroup, bpf.Protocols} }
+func cgroupHooks() []bpf.Hooks { return []bpf.Hooks{bpf.DNS, bpf.Cgroup, bpf.Protocols, bpf.Ingress} }
 
 func (s *Subject) linksOf(hooks bpf.Hooks) *bpf.Links {
 	return &s.links[slices.Index(cgroupHooks(), hooks)]
@@ -22,10 +22,9 @@ func (e *Engine) link(s *Subject, hooks bpf.Hooks) error {
 	if len(s.rules.hookedBy(hooks)) == 0 {
 		return s.linksOf(hooks).Remove()
 	}
-	source := e.attached[coverage.EgressObserve]
-	if hooks == bpf.DNS {
-		source = e.attached[coverage.DNSQuery]
-	}
+	source := e.attached[map[bpf.Hooks]coverage.Source{
+		bpf.DNS: coverage.DNSQuery, bpf.Cgroup: coverage.EgressObserve, bpf.Protocols: coverage.EgressObserve, bpf.Ingress: coverage.IngressObserve,
+	}[hooks]]
 	if source == nil {
 		return nil
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/sightline-runtime/sightline/bpf"
@@ -44,6 +45,34 @@ func (e *Engine) poll(ctx context.Context) {
 			e.books.recordAll(s, coverage.CauseOf(fmt.Errorf("collect counts: %w", err), coverage.ReaderFailed))
 		}
 	}
+	// A source stays until the events of every old binding have been read.
+	e.demand(!slices.ContainsFunc(e.subjects, func(s *Subject) bool { return len(s.bindings) > 1 }))
+}
+
+// Flush delivers all that the kernel has seen of a subject so far, and tells the ledger of its losses.
+// What it cannot read is a gap as well as an error.
+func (e *Engine) Flush(ctx context.Context, s *Subject) error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if s.armed == nil || !slices.Contains(e.subjects, s) {
+		return nil
+	}
+	err := errors.Join(e.drain(ctx), e.collectRepeats())
+	e.books.releaseExecsOf(s)
+	if err = errors.Join(err, e.collect(s)); err != nil {
+		err = fmt.Errorf("collect counts: %w", err)
+		e.books.recordObserved(s, coverage.CauseOf(err, coverage.ReaderFailed))
+	}
+	return err
+}
+
+func (e *Engine) collect(s *Subject) error {
+	read := time.Now()
+	tally, err := s.armed.Tally()
+	if err == nil {
+		e.books.post(s, tally, read)
+	}
+	return err
 }
 
 func (e *Engine) collectRepeats() error { return e.kernel.Repeats(e.books.repeat) }
@@ -52,7 +81,7 @@ func (e *Engine) collectRepeats() error { return e.kernel.Repeats(e.books.repeat
 // deleted while they can still grow: the old binding is retired once it is out of force and read.
 func (e *Engine) renew(ctx context.Context, s *Subject, overBudget bool) error {
 	if overBudget && len(s.bindings) == 1 && time.Since(s.bound) >= minBindingAge {
-		if err := e.bind(s, s.inForce, s.armed.Rebind); err != nil {
+		if err := e.bind(s, s.inForce, s.depth, s.armed.Rebind); err != nil {
 			return err
 		}
 	}

@@ -12,11 +12,14 @@ import (
 
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
 	"github.com/sightline-runtime/sightline/bpf"
+	"github.com/sightline-runtime/sightline/coverage"
 	"github.com/sightline-runtime/sightline/internal/canary"
 	"github.com/sightline-runtime/sightline/internal/cgroup"
+	"github.com/sightline-runtime/sightline/internal/finding"
 	"github.com/sightline-runtime/sightline/internal/host"
 	"github.com/sightline-runtime/sightline/internal/rootfs"
 	"github.com/sightline-runtime/sightline/internal/supervisor"
+	"github.com/sightline-runtime/sightline/internal/watch"
 	"github.com/sightline-runtime/sightline/policy"
 )
 
@@ -59,6 +62,14 @@ func dnsCheck() check {
 	return check{canary.Operation{Verb: canary.Resolve, Peer: resolver}, bpf.StreamDNS, false}
 }
 
+func ingressChecks() []check {
+	local := netip.MustParseAddrPort("127.0.0.1:5301")
+	return []check{
+		{canary.Operation{Verb: canary.Accept, Peer: local}, bpf.StreamIngress, false},
+		{canary.Operation{Verb: canary.Receive, Peer: local}, bpf.StreamIngress, false},
+	}
+}
+
 func refusalChecks() []check {
 	return []check{
 		{canary.Operation{Verb: canary.Open, File: canary.Refused}, bpf.StreamOpen, true},
@@ -76,6 +87,14 @@ func (a *attachment) checks(nonce string) []check {
 		return networkChecks()
 	case bpf.DNS:
 		return []check{dnsCheck()}
+	case bpf.Syscalls:
+		return []check{{canary.Operation{Verb: canary.Call}, bpf.StreamSyscall, false}}
+	case bpf.Fexit, bpf.Capable:
+		return []check{{canary.Operation{Verb: canary.Exercise}, bpf.StreamCapability, false}}
+	case bpf.Linking:
+		return []check{{canary.Operation{Verb: canary.Link}, bpf.StreamLink, false}}
+	case bpf.Ingress:
+		return ingressChecks()
 	case bpf.Args:
 		return []check{{run, bpf.StreamArgs, false}}
 	case bpf.Tracepoint:
@@ -102,8 +121,29 @@ func canaryPolicies() policy.Set {
 	return policy.Set{refuse, watch}
 }
 
+func canaryWatches() watch.Set {
+	words := func(words ...string) watch.Targets { return watch.Targets{Words: words} }
+	arrivals := ingressChecks()
+	watches := []watch.Watch{
+		{Behavior: coverage.Syscall, Only: words(canary.Syscall)}, {Behavior: coverage.Syscall, Bitmap: true},
+		{Behavior: coverage.Capability, Only: words(canary.Capability)}, {Behavior: coverage.Capability, Bitmap: true},
+		{Behavior: coverage.Ingress, Only: words(arrivals[0].target(), arrivals[1].target())},
+		{Behavior: coverage.Link},
+	}
+	for i := range watches {
+		watches[i].Watcher = nobody{}
+	}
+	return watch.Set{Watches: watches}
+}
+
+// nobody stands in for a watcher of the canary, whose events are never delivered.
+type nobody struct{}
+
+func (nobody) See(finding.Violation) (finding.Verdict, bool) { return finding.Verdict{}, false }
+
 func newProber(group cgroup.Group) *Subject {
-	return &Subject{opts: SubjectOptions{Cgroup: group}, rules: newRuleset("", rootfs.Armed{Policies: canaryPolicies()}, ""), isCanary: true}
+	rules := newRuleset("", rootfs.Armed{Policies: canaryPolicies()}, canaryWatches(), "")
+	return &Subject{opts: SubjectOptions{Cgroup: group}, rules: rules, isCanary: true}
 }
 
 // Probe implements supervisor.Attachment.
@@ -128,12 +168,32 @@ func (a *attachment) Probe(ctx context.Context) error {
 		if !e.books.sawCanary(c, began) {
 			return fmt.Errorf("the canary's %s of %s was not reported, though the programs are attached", c.op.Verb, c.op.Target())
 		}
+		if err := checkNoted(armed, c); err != nil {
+			return err
+		}
 	}
 	if a.hooks == bpf.DNS && !armed.Learned(canary.Address(), canary.Name, began) {
 		return errors.New("nothing was learned from the canary's DNS answer, though the programs are attached")
 	}
 	a.proved.Store(true)
 	return nil
+}
+
+// checkNoted finds a syscall or a capability in the canary's notes, and erases them for the next round.
+func checkNoted(armed *bpf.Subject, c check) error {
+	if c.stream != bpf.StreamSyscall && c.stream != bpf.StreamCapability {
+		return nil
+	}
+	notes, err := armed.TakeNotes(c.stream)
+	if err != nil {
+		return fmt.Errorf("%w: %w", supervisor.ErrInconclusive, err)
+	}
+	for word := range notes.Since(bpf.Notes{}) {
+		if nameOf(c.stream, word) == c.target() {
+			return nil
+		}
+	}
+	return fmt.Errorf("the canary's use of %s was not noted, though the programs are attached", c.target())
 }
 
 // perform makes the operations and checks the kernel's answers. It returns those that this kernel has.
@@ -168,6 +228,8 @@ type sighting struct {
 const maxSightings = 64
 
 func (b *books) noteCanary(event bpf.Event) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	b.sightings = append(b.sightings, sighting{event.Operation.Stream(), targetOf(event).text, event.Refused, event.Process.Args, event.Boot})
 	if len(b.sightings) > maxSightings {
 		b.sightings = slices.Delete(b.sightings, 0, 1)

@@ -66,11 +66,9 @@ func spoken(protocol bpf.Protocol) policy.Protocol {
 // merge fills the table of one behavior. If addUp is set, the allow list of each enforcing policy
 // counts for all of them.
 func merge[T comparable, V bpf.Value](table *bpf.Table[V], policies policy.Set, addUp bool, convert func(T) V, of func(policy.Policy) policy.Rules[T]) error {
-	table.Rules = map[V]bpf.Rule{}
 	add := func(values []T, rule bpf.Rule) {
 		for _, value := range values {
-			key := convert(value)
-			table.Rules[key] = table.Rules[key].Or(rule)
+			table.Add(convert(value), rule)
 		}
 	}
 	allAllowed := false
@@ -123,11 +121,8 @@ func apart(filter *policy.Filter) bpf.Apart {
 
 // lookUp judges a path in user space as the kernel does: at a cost that does not grow with the rules.
 func lookUp(table bpf.Table[bpf.Path], file, invoked string) (violated bpf.Mask) {
-	var deny, allow bpf.Mask
-	find := func(form bpf.Form, text string) {
-		rule := table.Rules[bpf.Path{Form: form, Text: text}]
-		deny, allow = deny.Or(rule.Deny), allow.Or(rule.Allow)
-	}
+	var found bpf.Rule
+	find := func(form bpf.Form, text string) { found = found.Or(table.Rules[bpf.Path{Form: form, Text: text}]) }
 	if strings.HasPrefix(file, "/") {
 		find(bpf.Exact, file)
 		find(bpf.Named, file[strings.LastIndexByte(file, '/')+1:])
@@ -139,11 +134,9 @@ func lookUp(table bpf.Table[bpf.Path], file, invoked string) (violated bpf.Mask)
 			find(bpf.Applet, file+"/"+invoked)
 		}
 	}
-	for i := range violated {
-		violated[i] = deny[i] | table.DefaultDeny[i]&^allow[i]
-	}
+	violated = table.Violated(found)
 	for _, e := range table.Exceptions {
-		if allow.Has(e.Bit) && violated.Has(e.Policy) && time.Now().Unix() < e.Expires.Unix() {
+		if found.Allow.Has(e.Bit) && violated.Has(e.Policy) && time.Now().Unix() < e.Expires.Unix() {
 			violated = violated.Without(e.Policy).With(e.Bit)
 		}
 	}

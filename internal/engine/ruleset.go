@@ -7,21 +7,28 @@ import (
 	"github.com/sightline-runtime/sightline/bpf"
 	"github.com/sightline-runtime/sightline/coverage"
 	"github.com/sightline-runtime/sightline/internal/rootfs"
+	"github.com/sightline-runtime/sightline/internal/watch"
 	"github.com/sightline-runtime/sightline/policy"
 )
 
-// ruleset is a subject's policies at one time. It never changes, so an event can be read by the
+// ruleset is a subject's policies and watches at one time. It never changes, so an event can be read by the
 // rules that it was judged under.
 type ruleset struct {
 	rootfs.Armed
 	root rootfs.Root
+	// keys has those that rest on the kernel, and so not the standing ones.
 	keys []coverage.Key
 	// needs has the sources of each key.
 	needs map[coverage.Key][]coverage.Source
 	// excuses has the exceptions of each stream, in the order of their bits.
 	excuses [bpf.Streams][]excuse
-	// compiled is for what is judged in user space.
-	compiled func() (bpf.Rules, error)
+	watches watch.Set
+	// watchers has, for each bit of a stream after those of the exceptions, the position of its watch.
+	watchers [bpf.Streams][]int
+	// unresolved is why the paths of the watches are as they were written.
+	unresolved error
+	// guarded has the policies for a guard. judged has the watches too, for scripts and links.
+	guarded, judged func() (bpf.Rules, error)
 }
 
 type excuse struct {
@@ -29,18 +36,21 @@ type excuse struct {
 	name   string
 }
 
-func newRuleset(name string, armed rootfs.Armed, root rootfs.Root) *ruleset {
+func newRuleset(name string, armed rootfs.Armed, watches watch.Set, root rootfs.Root) *ruleset {
 	r := &ruleset{
 		Armed: armed, root: root, keys: Keys(name, armed.Policies), needs: map[coverage.Key][]coverage.Source{},
-		compiled: sync.OnceValues(func() (bpf.Rules, error) { return compile(armed.Policies) }),
+		watches: watches, guarded: sync.OnceValues(func() (bpf.Rules, error) { return compile(armed.Policies) }),
 	}
+	r.judged = sync.OnceValues(func() (bpf.Rules, error) {
+		rules, err := r.compile(withKnown)
+		if err != nil {
+			return r.guarded() // as in the kernel, and the watches have their gap
+		}
+		return bpf.Rules{Exec: rules.Exec, Link: rules.Link}, nil
+	})
 	for i, p := range r.Policies {
 		for _, key := range Keys(name, policy.Set{p}) {
-			for _, source := range p.Needs(key.Behavior, key.Kind) {
-				if !r.rests(key, source) {
-					r.needs[key] = append(r.needs[key], source)
-				}
-			}
+			r.need(key, p.Needs(key.Behavior, key.Kind))
 		}
 		addExcuses(&r.excuses[bpf.StreamOpen], i, p.Open)
 		addExcuses(&r.excuses[bpf.StreamExec], i, p.Exec)
@@ -48,7 +58,24 @@ func newRuleset(name string, armed rootfs.Armed, root rootfs.Root) *ruleset {
 		addExcuses(&r.excuses[bpf.StreamProtocol], i, p.Protocol)
 		addExcuses(&r.excuses[bpf.StreamDNS], i, p.DNS)
 	}
+	for i, w := range watches.Watches {
+		key := coverage.Key{Subject: name, Behavior: w.Behavior, Kind: coverage.Observation}
+		if !slices.Contains(r.keys, key) {
+			r.keys = append(r.keys, key)
+		}
+		r.need(key, w.Needs())
+		stream := StreamOf(w.Behavior)
+		r.watchers[stream] = append(r.watchers[stream], slices.Repeat([]int{i}, bitsOf(w))...)
+	}
 	return r
+}
+
+func (r *ruleset) need(key coverage.Key, sources []coverage.Source) {
+	for _, source := range sources {
+		if !r.rests(key, source) {
+			r.needs[key] = append(r.needs[key], source)
+		}
+	}
 }
 
 func addExcuses[T comparable](to *[]excuse, position int, rules policy.Rules[T]) {
@@ -70,6 +97,8 @@ func (r *ruleset) hookedBy(hooks bpf.Hooks) []coverage.Key {
 			return key.Behavior != coverage.Network
 		case bpf.Protocols:
 			return key.Behavior != coverage.Protocol
+		case bpf.Ingress:
+			return key.Behavior != coverage.Ingress
 		default:
 			return !r.rests(key, coverage.DNSQuery)
 		}

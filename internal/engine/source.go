@@ -44,6 +44,16 @@ func (e *Engine) source(name, needs coverage.Source, backends []string) supervis
 				a.hooks = bpf.Args
 			case coverage.DNSQuery:
 				a.hooks = bpf.DNS
+			case coverage.SyscallTrace:
+				a.hooks = bpf.Syscalls
+			case coverage.LinkTrace:
+				a.hooks = bpf.Linking
+			case coverage.IngressObserve:
+				a.hooks = bpf.Ingress
+			case coverage.CapabilityTrace:
+				if a.hooks == bpf.Tracepoint {
+					a.hooks = bpf.Capable
+				}
 			default:
 			}
 			if err := a.load(); err != nil {
@@ -62,7 +72,7 @@ func (a *attachment) load() (err error) {
 	if err := host.CheckCapabilities(a.hooks.PerCgroup()); err != nil {
 		return err
 	}
-	if (a.hooks == bpf.LSM || a.hooks == bpf.FmodRet) && host.FtraceOff() {
+	if (a.hooks == bpf.LSM || a.hooks == bpf.FmodRet || a.hooks == bpf.Fexit) && host.FtraceOff() {
 		return coverage.Cause{Reason: coverage.KernelUnsupported, Message: "trampolines do not run while kernel.ftrace_enabled is 0"}
 	}
 	if a.kernel, err = e.prepare(); err != nil {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/sightline-runtime/sightline/bpf"
@@ -24,7 +25,7 @@ type SubjectOptions struct {
 	// Rules have been resolved in Root.
 	Root  rootfs.Root
 	Rules rootfs.Armed
-	// Watches that need an optional source are a gap until [Engine.Want] has named their behavior.
+	// Watches bring up the optional sources that they need. If they do not fit, the rules hold without them.
 	Watches watch.Set
 	// Mounts is a container's mount namespace, as in [bpf.SubjectOptions].
 	Mounts uint32
@@ -45,19 +46,23 @@ type Subject struct {
 	isCanary bool
 
 	// Engine.mu guards these.
-	opts     SubjectOptions
-	rules    *ruleset // those that should be in force
-	inForce  *ruleset
-	armed    *bpf.Subject
-	cgroup   uint64 // the id that armed has
-	marked   bool
-	bindings []bpf.Binding // the last is in force; the others have counts left to collect
-	bound    time.Time
-	links    [3]bpf.Links // in the order of cgroupHooks
-	guard    *guard
-	raised   map[coverage.Key]coverage.Reason
-	reviewed time.Time
-	retried  bool // what is raised has had its prompt retry
+	opts      SubjectOptions
+	rules     *ruleset // those that should be in force
+	inForce   *ruleset
+	depth     depth // how much of inForce the kernel has
+	unfit     error // why that is not its watches
+	resolving atomic.Bool
+	standing  map[coverage.Behavior]coverage.Cause // as the ledger has them
+	armed     *bpf.Subject
+	cgroup    uint64 // the id that armed has
+	marked    bool
+	bindings  []bpf.Binding // the last is in force; the others have counts left to collect
+	bound     time.Time
+	links     [4]bpf.Links // in the order of cgroupHooks
+	guard     *guard
+	raised    map[coverage.Key]coverage.Reason
+	reviewed  time.Time
+	retried   bool // what is raised has had its prompt retry
 
 	account // books.mu guards it
 }
@@ -77,8 +82,8 @@ func (e *Engine) Add(opts SubjectOptions) *Subject {
 
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.expect(s, opts)
 	e.subjects = append(e.subjects, s)
+	e.expect(s, opts)
 	return s
 }
 
@@ -95,7 +100,11 @@ func (e *Engine) Update(ctx context.Context, s *Subject, opts SubjectOptions) []
 
 func (e *Engine) expect(s *Subject, opts SubjectOptions) (withdrawn []coverage.Gap) {
 	old := s.rules.keys
-	s.opts, s.rules = opts, newRuleset(opts.Name, opts.Rules, opts.Root)
+	armed, watches, err := s.resolve(opts)
+	s.opts, s.rules = opts, newRuleset(opts.Name, armed, watches, opts.Root)
+	s.rules.unresolved = err
+	e.demand(false)
+	withdrawn = e.stand(s, watches.Standing)
 	for _, key := range s.rules.keys {
 		e.opts.Ledger.Expect(key, s.rules.needs[key]...)
 	}
@@ -122,7 +131,12 @@ func (e *Engine) arm(s *Subject) error {
 	case s.armed == nil:
 		err = e.armFirst(s)
 	case s.inForce != s.rules:
-		err = e.bind(s, s.rules, s.armed.Rebind)
+		if s.inForce.notes() {
+			err = e.collect(s) // for the watchers that are leaving
+		}
+		err = errors.Join(err, e.bindMost(s, s.armed.Rebind))
+	case s.depth == withoutWatches:
+		err = e.bindMost(s, s.armed.Rebind)
 	}
 	if s.armed != nil && !s.marked && s.opts.Mark != nil {
 		markErr := s.opts.Mark(s.armed)
@@ -138,15 +152,30 @@ func (e *Engine) armFirst(s *Subject) (err error) {
 	if s.cgroup, err = s.opts.Cgroup.ID(); err != nil {
 		return err
 	}
-	return e.bind(s, s.rules, func(binding bpf.Binding, rules bpf.Rules) (err error) {
+	return e.bindMost(s, func(binding bpf.Binding, rules bpf.Rules) (err error) {
 		s.armed, err = e.kernel.Arm(bpf.SubjectOptions{Cgroup: s.cgroup, Mounts: s.opts.Mounts, Host: s.opts.Host, Canary: s.isCanary, Binding: binding, Rules: rules})
 		return err
 	})
 }
 
+// bindMost binds as much of a subject's rules as there is room for, so that no watch costs a policy its place.
+func (e *Engine) bindMost(s *Subject, store func(bpf.Binding, bpf.Rules) error) error {
+	for d := e.affordable(s.rules); d < withoutWatches; d++ {
+		err := e.bind(s, s.rules, d, store)
+		if len(s.rules.watches.Watches) == 0 || !errors.Is(err, bpf.ErrFull) {
+			return err
+		}
+		s.unfit = err
+	}
+	if s.inForce == s.rules {
+		return nil
+	}
+	return e.bind(s, s.rules, withoutWatches, store)
+}
+
 // bind makes a new binding known to the books before the kernel can use it.
-func (e *Engine) bind(s *Subject, set *ruleset, store func(bpf.Binding, bpf.Rules) error) error {
-	rules, err := compile(set.Policies)
+func (e *Engine) bind(s *Subject, set *ruleset, d depth, store func(bpf.Binding, bpf.Rules) error) error {
+	rules, err := set.compile(d)
 	if err != nil {
 		return err
 	}
@@ -155,7 +184,7 @@ func (e *Engine) bind(s *Subject, set *ruleset, store func(bpf.Binding, bpf.Rule
 	e.books.open(binding, s, set)
 	err = store(binding, rules)
 	if s.armed != nil && s.armed.Binding() == binding {
-		s.bindings, s.bound, s.inForce = append(s.bindings, binding), time.Now(), set
+		s.bindings, s.bound, s.inForce, s.depth = append(s.bindings, binding), time.Now(), set, d
 	} else {
 		e.books.shut(binding)
 	}

@@ -21,6 +21,7 @@ import (
 	"github.com/sightline-runtime/sightline/internal/cgroup"
 	"github.com/sightline-runtime/sightline/internal/helper"
 	"github.com/sightline-runtime/sightline/internal/lab"
+	"github.com/sightline-runtime/sightline/internal/launch"
 	"github.com/sightline-runtime/sightline/policy"
 )
 
@@ -36,6 +37,7 @@ const (
 
 func TestMain(m *testing.M) {
 	helper.Serve(helper.Canary, canary.Main)
+	helper.Serve(helper.Launcher, launch.CommandMain)
 	m.Run()
 }
 

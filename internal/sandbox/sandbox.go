@@ -14,6 +14,9 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
+
+	"github.com/sightline-runtime/sightline/bpf"
 	"github.com/sightline-runtime/sightline/coverage"
 	"github.com/sightline-runtime/sightline/internal/canary"
 	"github.com/sightline-runtime/sightline/internal/cgroup"
@@ -96,6 +99,7 @@ func Open(ctx context.Context, opts Options) (*Sandbox, error) {
 
 	engineOpts := engine.Options{
 		Ledger: opts.Ledger, FileBackends: opts.FileBackends, Observer: opts.Telemetry.Attempted, Only: append(policy.Set{}, opts.policies()...),
+		OnlyWatched:  opts.Watches.Behaviors(),
 		Deliver:      cmp.Or(opts.Screen, &screen.Screen{}).Before(finding.Counted(opts.Telemetry, opts.Deliver), func(string) *policy.Pod { return &policy.Pod{} }),
 		CanaryCgroup: func() (cgroup.Group, error) { return s.home.Child("canary"), s.homeErr },
 	}
@@ -107,13 +111,13 @@ func Open(ctx context.Context, opts Options) (*Sandbox, error) {
 	s.warnings = rules.Warnings
 	s.opts = engine.SubjectOptions{
 		Name: Subject, Cgroup: s.group(), CgroupErr: s.homeErr, Root: root, Rules: rules, Watches: opts.Watches,
+		Mark: func(armed *bpf.Subject) error { return markLauncher(armed, command.PID()) },
 		PrivateMounts: func() (int, error) {
 			ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 			defer cancel()
 			return command.Unshare(ctx)
 		},
 	}
-	s.Engine.Want(opts.Watches.Behaviors())
 	s.subject = s.Engine.Add(s.opts)
 	engine.NoteUnusable(s.ledger, Subject, rules.Policies)
 	s.unfollow = s.follow(ctx, opts)
@@ -126,6 +130,18 @@ func Open(ctx context.Context, opts Options) (*Sandbox, error) {
 		return <-ended
 	}
 	return s, nil
+}
+
+// markLauncher keeps what the launcher does from being taken for the command's.
+func markLauncher(armed *bpf.Subject, pid int) error {
+	pidfd, err := unix.PidfdOpen(pid, 0)
+	if errors.Is(err, unix.ESRCH) || errors.Is(err, unix.EINVAL) {
+		return nil // it has ended
+	} else if err != nil {
+		return fmt.Errorf("open the command's process: %w", err)
+	}
+	defer unix.Close(pidfd)
+	return armed.MarkLauncher(pidfd)
 }
 
 func (s *Sandbox) group() cgroup.Group { return s.home.Child(Subject) }

@@ -29,8 +29,11 @@ type runner struct {
 
 	rounds chan chan struct{}
 	tried  chan struct{} // closed after the first attempt
-	wake   chan struct{} // the source that this one needs came or went
+	wake   chan struct{} // the source that this one needs came or went, or wanted changed
+	wanted atomic.Bool
 
+	active   bool  // what wanted was at the last step
+	leftover error // of the last detach for not being wanted
 	instance *instance
 	over     uint64 // the attachment of needs that the instance rests on
 	failing  bool
@@ -45,10 +48,12 @@ type runner struct {
 }
 
 func newRunner(source Source, opts *Options) *runner {
-	return &runner{
-		Source: source, opts: opts,
+	r := &runner{
+		Source: source, opts: opts, active: !source.Optional,
 		rounds: make(chan chan struct{}), tried: make(chan struct{}), wake: make(chan struct{}, 1),
 	}
+	r.wanted.Store(r.active)
+	return r
 }
 
 func (r *runner) run(ctx context.Context) error {
@@ -62,11 +67,11 @@ func (r *runner) run(ctx context.Context) error {
 	for {
 		select {
 		case <-ctx.Done():
-			return r.detach()
+			return errors.Join(r.leftover, r.detach())
 		case <-next.C:
 			next.Reset(r.step(ctx))
 		case <-r.wake:
-			if r.instance == nil || r.over != r.needs.current() {
+			if r.instance == nil || !r.wanted.Load() || r.needs != nil && r.over != r.needs.current() {
 				next.Reset(r.step(ctx))
 			}
 		case err := <-r.instance.readerFailed():
@@ -74,7 +79,7 @@ func (r *runner) run(ctx context.Context) error {
 				next.Reset(r.fail(coverage.PhaseRead, time.Now(), readerFailure(err)))
 			}
 		case done := <-r.rounds:
-			if r.instance != nil {
+			if r.instance != nil || r.active != r.wanted.Load() {
 				next.Reset(r.step(ctx))
 			}
 			close(done)
@@ -85,6 +90,10 @@ func (r *runner) run(ctx context.Context) error {
 // step probes the source, or tries to bring it up, and returns how long to wait for the next.
 func (r *runner) step(ctx context.Context) time.Duration {
 	if ctx.Err() != nil {
+		return r.opts.Interval
+	}
+	if !r.followDemand() {
+		r.stepped.Store(new(time.Now()))
 		return r.opts.Interval
 	}
 	if r.failing {
@@ -120,6 +129,26 @@ func (r *runner) step(ctx context.Context) time.Duration {
 	r.opts.Observer(attempt)
 	r.failing, r.misses, r.backoff = false, 0, 0
 	return r.opts.Interval
+}
+
+// followDemand reports whether the source is wanted, and takes it down if it no longer is.
+func (r *runner) followDemand() bool {
+	switch wanted := r.wanted.Load(); {
+	case wanted && !r.active:
+		r.active = true
+		r.opts.Ledger.Register(r.Name)
+	case !wanted && r.active:
+		r.opts.Ledger.Unregister(r.Name)
+		r.active, r.failing, r.backoff, r.leftover = false, false, 0, r.detach()
+	}
+	return r.active
+}
+
+func (r *runner) rouse() {
+	select {
+	case r.wake <- struct{}{}:
+	default:
+	}
 }
 
 func (r *runner) fail(phase coverage.Phase, began time.Time, err error) time.Duration {
@@ -213,8 +242,8 @@ func (r *runner) publish(up bool, rejections []Rejection) {
 	r.mu.Unlock()
 
 	for _, dependent := range r.dependents {
-		if changed && len(dependent.wake) == 0 {
-			dependent.wake <- struct{}{}
+		if changed {
+			dependent.rouse()
 		}
 	}
 }

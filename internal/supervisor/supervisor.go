@@ -22,6 +22,8 @@ type Source struct {
 	Name coverage.Source
 	// Needs names an earlier source that must be up first. This one is attached again whenever that one is.
 	Needs coverage.Source
+	// Optional keeps the source down, and out of the ledger, but while [Supervisor.Want] asks for it.
+	Optional bool
 	// Backends are tried in order, at every attempt.
 	Backends []string
 	// Attach loads and attaches a backend. A [coverage.Cause] in its error gives the reason.
@@ -59,7 +61,7 @@ type Supervisor struct {
 	audited atomic.Pointer[time.Time] // when the last finished audit began
 }
 
-// New registers the sources in the ledger, as Unknown.
+// New registers the sources that are not optional in the ledger, as Unknown.
 func New(opts Options) *Supervisor {
 	opts.Interval = cmp.Or(opts.Interval, 5*time.Second)
 	if opts.Observer == nil {
@@ -67,7 +69,9 @@ func New(opts Options) *Supervisor {
 	}
 	s := &Supervisor{opts: opts, stopped: make(chan struct{})}
 	for _, source := range opts.Sources {
-		opts.Ledger.Register(source.Name)
+		if !source.Optional {
+			opts.Ledger.Register(source.Name)
+		}
 		r := newRunner(source, &s.opts)
 		if r.needs = s.runner(source.Needs); r.needs != nil {
 			r.needs.dependents = append(r.needs.dependents, r)
@@ -84,6 +88,13 @@ func (s *Supervisor) runner(name coverage.Source) *runner {
 		}
 	}
 	return nil
+}
+
+// Want has an optional source brought up or taken down. It does not wait for that: Round does.
+func (s *Supervisor) Want(name coverage.Source, wanted bool) {
+	if r := s.runner(name); r.wanted.Swap(wanted) != wanted {
+		r.rouse()
+	}
 }
 
 // Run keeps every source up until the context ends, and returns once all are detached.

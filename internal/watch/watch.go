@@ -12,9 +12,10 @@ import (
 // Watch shows its Watcher each operation of a behavior that is in Only and not in Known: the first
 // at once, and its repeats as counts. What a policy refuses has not happened, and is not shown.
 //
-// Known spares work, and decides nothing: the Watcher is still shown known operations if there is no
-// room for them in the kernel, or if Only has flags.
+// Known spares work, and decides nothing: the Watcher may still be shown known operations if there is
+// no room for them in the kernel, or if there is an Only too.
 type Watch struct {
+	// Watcher is nil for a behavior that is to be covered, but of which nothing is wanted yet.
 	Watcher  finding.Watcher
 	Behavior coverage.Behavior
 	// Only is every operation if it is empty. Its paths are resolved in the subject's root, like a
@@ -26,7 +27,8 @@ type Watch struct {
 	// Domains asks for the Flow.Domain of a network operation, which takes the DNS source.
 	Domains bool
 	// Bitmap, for syscall and capability, costs one bit in the kernel and can lose nothing. Each target is
-	// shown once, within a second or at the subject's end, with no process. Only and Known do not apply.
+	// shown within a second or at the subject's end, with no process, and again under each later set
+	// that has such a watch too. Only and Known do not apply.
 	Bitmap bool
 }
 

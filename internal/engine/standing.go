@@ -1,0 +1,36 @@
+package engine
+
+import (
+	"maps"
+	"time"
+
+	"github.com/sightline-runtime/sightline/coverage"
+)
+
+// stand expects the behaviors that have no source, each with its cause if it has one, and returns the
+// gaps of those that are no longer expected. A new cause is raised before the old one ends.
+func (e *Engine) stand(s *Subject, standing map[coverage.Behavior]coverage.Cause) (withdrawn []coverage.Gap) {
+	ledger := e.opts.Ledger
+	for behavior, cause := range standing {
+		key := s.key(behavior, coverage.Observation)
+		earlier, expected := s.standing[behavior]
+		since := time.Now()
+		if !expected {
+			ledger.Expect(key)
+			since = time.Time{}
+		}
+		if cause.Reason != "" && cause != earlier {
+			ledger.Raise(key, cause, since)
+		}
+		if earlier.Reason != "" && earlier.Reason != cause.Reason {
+			ledger.Resolve(key, earlier.Reason)
+		}
+	}
+	for behavior := range s.standing {
+		if _, ok := standing[behavior]; !ok {
+			withdrawn = append(withdrawn, ledger.Withdraw(s.key(behavior, coverage.Observation))...)
+		}
+	}
+	s.standing = maps.Clone(standing)
+	return withdrawn
+}
