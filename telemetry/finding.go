@@ -4,7 +4,7 @@ import (
 	"maps"
 	"sync"
 
-	"github.com/sightline-runtime/sightline/coverage"
+	"github.com/sightline-runtime/sightline/telemetry/series"
 )
 
 const (
@@ -13,11 +13,7 @@ const (
 )
 
 // FindingKind is a class of findings that is counted apart.
-type FindingKind struct {
-	Policy   string
-	Behavior coverage.Behavior
-	Action   string
-}
+type FindingKind = series.FindingKind
 
 // ExceptionHits counts the operations that one of a policy's exceptions has excused.
 type ExceptionHits struct {

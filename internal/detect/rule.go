@@ -11,7 +11,7 @@ import (
 	"github.com/sightline-runtime/sightline/internal/abi"
 	"github.com/sightline-runtime/sightline/internal/finding"
 	"github.com/sightline-runtime/sightline/policy"
-	"github.com/sightline-runtime/sightline/telemetry"
+	"github.com/sightline-runtime/sightline/telemetry/series"
 )
 
 // Rule is one generation of a rule, which any number of subjects share. It is safe for concurrent use.
@@ -40,8 +40,8 @@ func (r *Rule) Failure() error {
 }
 
 // Kind returns that of the rule's findings.
-func (r *Rule) Kind() telemetry.FindingKind {
-	return telemetry.FindingKind{Policy: r.Name, Behavior: r.Event, Action: string(finding.Reported)}
+func (r *Rule) Kind() series.FindingKind {
+	return series.FindingKind{Policy: r.Name, Behavior: r.Event, Action: string(finding.Reported)}
 }
 
 // InScope returns the rules that have a scope.
