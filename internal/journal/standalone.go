@@ -1,6 +1,8 @@
 package journal
 
 import (
+	"time"
+
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
 	"github.com/sightline-runtime/sightline/coverage"
 	"github.com/sightline-runtime/sightline/policy"
@@ -16,6 +18,8 @@ type Standalone struct {
 	// Enforced holds those whose enforcement was Covered, in the cgroup that has the id Cgroup.
 	Enforced []coverage.Behavior `json:"enforced,omitempty"`
 	Cgroup   uint64              `json:"cgroup,omitempty"`
+	// Paused is when the last run that was learning the host ended, unless that is this one.
+	Paused time.Time `json:"paused,omitzero"`
 }
 
 // File is one that holds policies and rules. Its name is quoted if it is not UTF-8.

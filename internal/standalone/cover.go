@@ -168,7 +168,7 @@ func (m *machine) learn(ctx context.Context) {
 	case l == nil:
 	case l.waiting():
 		if m.engine.Round(ctx) == nil {
-			l.begin(time.Now(), m.past.alive)
+			l.begin(time.Now(), m.past.paused())
 			m.Log.Info("learning the host", "until", l.until.Round(time.Second))
 			m.keep(time.Time{})
 		}

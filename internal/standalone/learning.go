@@ -96,17 +96,17 @@ func (l *learning) poll() {
 func (l *learning) waiting() bool { return l.learner != nil && l.since.IsZero() }
 
 // begin opens this run's part of the window, once the learner is being shown what the host does. The
-// time since an earlier run was last alive is a gap, and does not count towards the period.
-func (l *learning) begin(now, alive time.Time) {
+// time since an earlier run paused it is a gap, and does not count towards the period.
+func (l *learning) begin(now, paused time.Time) {
 	l.since, l.until = now, now.Add(l.period)
 	if l.earlier.Until == nil {
 		return
 	}
 	start := l.earlier.Start.Time
-	alive = earliest(latest(alive, start), now)
-	l.until = now.Add(l.earlier.Until.Sub(alive))
+	paused = earliest(latest(paused, start), now)
+	l.until = now.Add(l.earlier.Until.Sub(paused))
 
-	ended := new(metav1.NewMicroTime(alive.UTC().Truncate(time.Microsecond)))
+	ended := new(metav1.NewMicroTime(paused.UTC().Truncate(time.Microsecond)))
 	for i, g := range l.earlier.Gaps {
 		if g.End == nil {
 			if l.earlier.Gaps[i].End = ended; ended.Before(&g.Start) {
@@ -116,7 +116,7 @@ func (l *learning) begin(now, alive time.Time) {
 	}
 	down := coverage.Gap{
 		Cause: coverage.Cause{Reason: coverage.AgentDown, Message: "the agent was restarted"},
-		Start: latest(start, alive.Add(-saveInterval)), End: now,
+		Start: latest(start, paused.Add(-saveInterval)), End: now,
 	}
 	l.earlier.Until = nil
 	l.earlier = baseline.Merge(l.earlier, baseline.Missed(l.subject.Node, []coverage.Gap{down}, start, time.Time{}))

@@ -32,6 +32,9 @@ type past struct {
 
 func (p *past) add(gaps ...coverage.Gap) { p.gaps = newest(append(p.gaps, gaps...)) }
 
+// paused returns since when no earlier run has been learning the host.
+func (p *past) paused() time.Time { return cmp.Or(p.last.Paused, p.alive) }
+
 // newest drops the closed gaps that there is no room for, and sorts the rest by start.
 func newest(gaps []coverage.Gap) []coverage.Gap {
 	slices.SortStableFunc(gaps, func(a, b coverage.Gap) int { return a.Start.Compare(b.Start) })
@@ -119,6 +122,9 @@ func (m *machine) state(gaps []coverage.Gap) *journal.State {
 		Files: m.folder.stored(), Cgroup: cgroup, Expected: m.behaviors(coverage.Observation, ""),
 		Enforcing: m.behaviors(coverage.Enforcement, ""), Enforced: m.behaviors(coverage.Enforcement, coverage.Covered),
 	}}
+	if m.learning == nil || m.learning.waiting() {
+		state.Standalone.Paused = m.past.paused()
+	}
 	for _, g := range gaps {
 		state.Gaps = append(state.Gaps, journal.NewGap(g))
 	}
