@@ -16,7 +16,7 @@ static __always_inline bool note(struct operation *op, enum stream stream, u32 n
 	u32 key = op->subject->slot * STREAM_COUNT + stream;
 	struct notes *notes = op->table->noted ? bpf_map_lookup_elem(&notebooks, &key) : NULL;
 	u64 at = BOUND(number / 64, SYSCALL_SLOTS / 64 - 1), bit = 1ULL << number % 64;
-	bool wanted = has_bit(op->table, number);
+	bool wanted = has_bit(op->table, BOUND(number, SYSCALL_SLOTS - 1));
 	if (!notes || notes->word[at] & bit)
 		return wanted && !is_setting_up(op->subject);
 	if (is_setting_up(op->subject))
