@@ -129,3 +129,17 @@ func TestReportOfAFailingNodeFitsInAnObject(t *testing.T) {
 		t.Errorf("%d gaps take %d bytes, %v; the first says %q", len(reports), len(encoded), err, reports[0].Message)
 	}
 }
+
+func TestGapsOfTheHostAreNeverTheNodesOwn(t *testing.T) {
+	var b Backlog
+	now := time.Now()
+	b.Add(coverage.Gap{Key: coverage.Key{Subject: workload.Host, Behavior: coverage.Open}, Start: now, End: now})
+	for i := range 2 * capacity {
+		b.Add(coverage.Gap{Key: coverage.Key{Subject: workload.Subject{Namespace: fmt.Sprint(i)}.String(), Behavior: coverage.Open}, Start: now, End: now})
+	}
+	reports, _ := Report(b.Pending(nil))
+	hosts := slices.DeleteFunc(slices.Clone(reports), func(g v1alpha1.GapReport) bool { return !g.Host })
+	if len(reports) != 3 || len(hosts) != 1 || len(hosts[0].Containers) > 0 || !slices.Equal(hosts[0].Unobserved, []coverage.Behavior{coverage.Open}) {
+		t.Errorf("of %d gaps, the host's are %+v", len(reports), hosts)
+	}
+}

@@ -64,3 +64,15 @@ func TestOwners(t *testing.T) {
 		}
 	}
 }
+
+func TestDigestIsThatOfTheInstanceInTheStatus(t *testing.T) {
+	for _, imageID := range []string{"example.com/app@sha256:aa", "docker-pullable://example.com:5000/app@sha256:aa", "docker://sha256:aa", "sha256:aa"} {
+		p := newPod(&corev1.Pod{Status: corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{{
+			Name: "app", ContainerID: "containerd://new", ImageID: imageID, State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}},
+			LastTerminationState: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ContainerID: "containerd://old", FinishedAt: metav1.Now()}},
+		}}}})
+		if len(p.Containers) != 2 || p.Containers[0].Digest != "" || p.Containers[1].Digest != "sha256:aa" {
+			t.Errorf("%s gives %+v", imageID, p.Containers)
+		}
+	}
+}

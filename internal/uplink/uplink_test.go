@@ -23,7 +23,11 @@ import (
 )
 
 const manifest = `
-{apiVersion: v1, kind: Node, metadata: {name: here}}
+{apiVersion: v1, kind: Node, metadata: {name: here, labels: {zone: a}}}
+---
+{apiVersion: v1, kind: Node, metadata: {name: there}}
+---
+{apiVersion: sightline.dev/v1alpha1, kind: DetectionRule, metadata: {name: shadow}, spec: {event: open, targets: [/etc/shadow]}}
 ---
 {apiVersion: v1, kind: ServiceAccount, metadata: {name: default, namespace: default}}
 ---
@@ -135,6 +139,9 @@ func TestUplink(t *testing.T) {
 		Agent: v1alpha1.AgentInfo{Run: "run", Started: metav1.Now()},
 	})
 	r.must(err)
+	r.checkWatchOfOneBaseline()
+	r.checkShareIsReplacedWhole()
+	r.checkLabelFollowsTheGeneration()
 	ctx, stop := context.WithCancel(t.Context())
 	var running sync.WaitGroup
 	running.Go(func() { r.Uplink.Run(ctx) })
@@ -146,16 +153,23 @@ func TestUplink(t *testing.T) {
 	if _, ok := cluster.Namespace("default"); !ok || len(cluster.Policies) != 1 || len(cluster.Pods) != 1 || cluster.Pods[0].Runtime != "vm (kata)" {
 		t.Errorf("cluster = %+v", cluster)
 	}
+	if len(cluster.Rules) != 1 || cluster.Node.UID == "" || cluster.Node.Labels["zone"] != "a" {
+		t.Errorf("rules = %+v, node = %+v", cluster.Rules, cluster.Node)
+	}
 	if report := r.report(); report.Status.Revision != 1 || report.OwnerReferences[0].Name != "here" || r.lease().Annotations[heartbeat.RevisionKey] != "run/1" {
 		t.Errorf("report = %+v\nlease = %+v", report, r.lease())
 	}
 
-	// The controller records the gap and writes a status. Neither calls for a write or wakes the node.
+	// The controller records the gap and writes statuses, as the kubelet does. None calls for a write or wakes the node.
 	_, err = r.patchLease(ctx, map[string]*string{heartbeat.RecordedKey: new("run/1")}, coordinationv1.LeaseSpec{})
 	r.must(err)
-	r.must(r.reports.Patch(types.MergePatchType).Resource("runtimepolicies").Name("all").SubResource("status").
-		Body([]byte(`{"status":{"observedGeneration":1}}`)).Do(ctx).Error())
 	r.with(func() { r.snapshot.Report.Gaps, r.changes = nil, 0 })
+	for resource, name := range map[string]string{"runtimepolicies": "all", "detectionrules": "shadow"} {
+		r.must(r.reports.Patch(types.MergePatchType).Resource(resource).Name(name).SubResource("status").
+			Body([]byte(`{"status":{"observedGeneration":1}}`)).Do(ctx).Error())
+	}
+	r.must(r.core.Patch(types.MergePatchType).Resource("nodes").Name("here").SubResource("status").
+		Body([]byte(`{"status":{"nodeInfo":{"bootID":"other"}}}`)).Do(ctx).Error())
 	r.renewal()
 	r.await("the gap to be let go", func() (ok bool) {
 		r.with(func() { ok = len(r.recorded) == 1 })
