@@ -17,9 +17,16 @@ func (a *agent) identifyHost(ctx context.Context) error {
 	if !a.Host {
 		return nil
 	}
+	pending := func(cause coverage.Cause) {
+		a.tracker.HostPending(cause)
+		select {
+		case <-a.tracker.NodeChanged(): // the next lookup has a later Node
+		default:
+		}
+	}
 	var first identity.Generation
 	for {
-		generation, err := identity.Resolve(ctx, identity.Options{MachineID: a.MachineID, Config: a.Config, Node: a.Node, Pending: a.tracker.HostPending})
+		generation, err := identity.Resolve(ctx, identity.Options{MachineID: a.MachineID, Config: a.Config, Node: a.Node, Pending: pending})
 		switch {
 		case err != nil:
 			return nil //nolint:nilerr // the agent is stopping

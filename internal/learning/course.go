@@ -21,7 +21,8 @@ type course struct {
 	courier *courier
 	heard   news
 	members []*Member // those that run
-	used    time.Time
+	// used is when it last had a member, running or not.
+	used time.Time
 	// edition counts the changes to done, which the share must have at once.
 	edition int
 
@@ -129,7 +130,7 @@ func (c *course) graduate(m *Member) {
 	if c.begin(); c.learning() {
 		c.keep(c.missed(m), v1alpha1.Learned{Content: m.learner.Content()})
 	}
-	m.learner, m.past, c.used = nil, nil, time.Now()
+	m.learner, m.past = nil, nil
 	c.members = slices.DeleteFunc(c.members, func(other *Member) bool { return other == m })
 }
 
@@ -214,9 +215,6 @@ func (c *course) due(round time.Time) bool {
 
 // account gives the courier the share as it now stands.
 func (c *course) account() {
-	if len(c.members) > 0 {
-		c.used = time.Now()
-	}
 	if c.begin(); c.completed || c.start.IsZero() {
 		c.courier.carry(nil)
 		return
@@ -270,6 +268,8 @@ func (c *course) cause() coverage.Cause {
 		message += " lacks this node's share: " + c.heard.unshared.Error()
 	case c.final:
 		message += " has been learned on this node, and waits for the controller to complete it"
+	case c.heard.sighting == nil && !c.continuous:
+		message += " is being looked up"
 	default:
 		message += " is being learned"
 	}

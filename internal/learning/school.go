@@ -153,7 +153,9 @@ func (s *School) Account(ledger []coverage.Gap) {
 		}
 	}
 	for _, m := range s.members {
-		m.settle()
+		if m.settle(); m.course != nil {
+			m.course.used = time.Now()
+		}
 	}
 	for name, c := range s.courses {
 		c.account()

@@ -187,9 +187,13 @@ func TestBaselineIsLearnedUsedAndLearnedAgain(t *testing.T) {
 	brief.Containers = []workload.Container{{ID: strings.Repeat("b", 64), Name: "app", Started: time.Now(), Ended: time.Now(), Image: s.pod.Containers[0].Image}}
 	brief.UID, brief.APIUID = "brief", "brief"
 	n.pods["brief"] = brief
+	n.sync()
 	share := n.finalShare(container.Baseline)
-	if len(share.Gaps) != 1 || share.Gaps[0].Reason != coverage.AttachedLate || len(share.Content.Opens) != 1 || len(n.take()) > 0 {
+	if len(share.Gaps) != 1 || share.Gaps[0].Reason != coverage.AttachedLate || len(n.take()) > 0 {
 		t.Errorf("share = %+v", share)
+	}
+	if len(share.Content.Opens) != 1 || !slices.Contains(share.Content.Syscalls, "openat") {
+		t.Errorf("the second time, it learned %+v", share.Content)
 	}
 }
 
@@ -199,7 +203,7 @@ func TestHostWaitsForItsGenerationWhilePodsAreServed(t *testing.T) {
 	machine := n.launch("machine", false)
 	machine.do("true")
 	delete(n.pods, "machine")
-	n.period, n.labels = time.Second, labels.Set{"selected": "true"}
+	n.period, n.labels = 2*time.Second, labels.Set{"selected": "true"}
 	n.host = func() engine.SubjectOptions {
 		return engine.SubjectOptions{Name: workload.Host, Cgroup: machine.group, Root: "/"}
 	}
