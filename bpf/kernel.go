@@ -26,6 +26,7 @@ type Kernel struct {
 	maps                  *ebpf.Collection
 	barrier, barrierInner *ebpf.Map
 	secret                cSecret
+	types                 kernelTypes
 	names                 bool
 	traits                [SyscallSlots]uint8
 

@@ -108,7 +108,7 @@ func (k *Kernel) Load(opts LoadOptions) (*Programs, error) {
 	if lockdown && (opts.Hooks == FmodRet || opts.Hooks == Tracepoint || opts.Hooks == Linking) {
 		return nil, ErrLockdown
 	}
-	cache := btf.NewCache()
+	cache := k.types.share()
 	types, err := cache.Kernel()
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrNoBTF, err)
