@@ -119,6 +119,7 @@ linters:
             - "!${base-path}/cmd/sightline-controller/**"
             - "!${base-path}/internal/controller/**"
             - "!${base-path}/internal/history/**"
+            - "!${base-path}/internal/merger/**"
           deny:
             - {pkg: sigs.k8s.io/controller-runtime, desc: only the controller may carry it}
         no-fakes:

@@ -63,11 +63,11 @@ func (c *cluster) learned(name string) string {
 	if object.UID == "" {
 		return "none"
 	}
-	words := fmt.Sprint(object.Status.Phase, " ", object.Status.Completeness, " ", object.Status.Content.Syscalls)
+	words := []string{string(object.Status.Phase), string(object.Status.Completeness), fmt.Sprint(object.Status.Content.Syscalls)}
 	for _, gap := range object.Status.Gaps {
-		words += " " + gap.Node + "=" + string(gap.Reason)
+		words = append(words, gap.Node+"="+string(gap.Reason))
 	}
-	return words
+	return strings.Join(words, " ")
 }
 
 // merging drives a merger pass by pass, on the cluster's clock.

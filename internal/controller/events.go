@@ -52,8 +52,7 @@ func newAnnouncer(c client.Client, identity string, logger *slog.Logger) *announ
 	}
 }
 
-// note queues an Event for each failure in a verdict that is new. Silence neither begins nor ends one,
-// and learning is none.
+// note queues an Event for each failure in a verdict that is new. Silence neither begins nor ends one.
 func (a *announcer) note(node *judge.NodeVerdict, now time.Time) {
 	if node.Silence != nil {
 		return
@@ -63,7 +62,7 @@ func (a *announcer) note(node *judge.NodeVerdict, now time.Time) {
 		for _, container := range pod.Containers {
 			for _, fault := range container.Faults {
 				key := failure{pod.UID, fault.Kind, fault.Reason}
-				if !fault.Definite() || fault.Reason == coverage.BaselineLearning || lasting[key] {
+				if !fault.Definite() || usual(fault.Reason) || lasting[key] {
 					continue
 				}
 				if lasting[key] = true; before[key] {
@@ -80,6 +79,11 @@ func (a *announcer) note(node *judge.NodeVerdict, now time.Time) {
 	if a.told[node.Name] = lasting; dropped > 0 {
 		a.logger.Warn("too many pods fail at once for each to get an Event", "node", node.Name, "dropped", dropped)
 	}
+}
+
+// usual reports whether a container has the reason whenever it starts, or its image is new.
+func usual(reason coverage.Reason) bool {
+	return reason == coverage.IdentityPending || reason == coverage.BaselineLearning
 }
 
 func (a *announcer) forget(node string) { delete(a.told, node) }

@@ -5,6 +5,8 @@ import (
 
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
 	"github.com/sightline-runtime/sightline/coverage"
+	"github.com/sightline-runtime/sightline/internal/backlog"
+	"github.com/sightline-runtime/sightline/internal/workload"
 	"github.com/sightline-runtime/sightline/telemetry"
 )
 
@@ -40,6 +42,9 @@ func (b *Book) News() map[string][]telemetry.Gap {
 			gap := &gaps[len(gaps)-1]
 			if pc.end != never {
 				gap.End = pc.end.time().Time
+			}
+			if pc.host {
+				gap.Workloads = append(gap.Workloads, backlog.Workload(workload.Host))
 			}
 			if pc.ref.Namespace != "" {
 				gap.Workloads = append(gap.Workloads, telemetry.Workload(pc.ref))

@@ -67,8 +67,8 @@ type Faults []Fault
 
 // Fault returns why an expectation is not met. If it returns nil, that is Covered unless the
 // subject's standing says that it was not judged.
-func (faults Faults) Fault(behavior coverage.Behavior, kind coverage.Kind) *Cause {
-	for _, f := range faults {
+func (faults *Faults) Fault(behavior coverage.Behavior, kind coverage.Kind) *Cause {
+	for _, f := range *faults {
 		if f.Behavior == behavior && f.Kind == kind {
 			return f.Cause
 		}

@@ -2,10 +2,13 @@ package judge_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"pgregory.net/rapid"
 
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
 	"github.com/sightline-runtime/sightline/coverage"
@@ -127,6 +130,49 @@ func TestRules(t *testing.T) {
 			t.Errorf("%s:\ngot  %s\nwant %s", name, got, tc.want)
 		}
 	}
+}
+
+func TestAHostIsGreenOnlyWithAllItsEvidence(t *testing.T) {
+	w := newWorld([]string{"a"})
+	w.Rules = append(w.Rules, *judgetest.Rule("r", judgetest.HostRule, second(0)))
+	w.report()
+	scope := judge.NewScope(w.Home, w.DaemonSet, []*judge.Policy{w.judge().Policies[0].Policy}, nil)
+	rapid.Check(t, func(t *rapid.T) {
+		report, lease := w.first().DeepCopy(), judge.ReadLease(&w.Leases[0])
+		host := report.Host
+		reason := rapid.SampledFrom(append(coverage.Reasons(), "", "FromTheFuture")).Draw(t, "reason")
+		behavior := rapid.SampledFrom([]coverage.Behavior{coverage.Open, coverage.Baseline}).Draw(t, "behavior")
+		add := func(g v1alpha1.GapReport, onHost bool) {
+			g.Host = onHost
+			report.Gaps = append(report.Gaps, g)
+		}
+		harmless := []func(){
+			func() { add(gap(reason, coverage.Exec, observation), true) },
+			func() { add(gap(reason, behavior, observation), false) },
+			func() { report.Sources[2] = down(coverage.EgressObserve, reason) },
+		}
+		harmful := []func(){
+			func() { add(gap(reason, behavior, observation), true) },
+			func() {
+				host.Observed = slices.DeleteFunc(host.Observed, func(b coverage.Behavior) bool { return b == behavior })
+			},
+			func() { host.Rules = []string{"other"} },
+			func() { report.Host = nil },
+			func() { report.Rules[0].UID = "other" },
+			func() { report.Rules[0].InForce = 0 },
+			func() { report.Rules[0].Unusable = []string{"no such key"} },
+			func() { report.Sources[0] = down(coverage.OpenExecObserve, reason) },
+			func() { lease.Renewed = second(900) },
+		}
+		harm := rapid.SliceOfN(rapid.SampledFrom(harmful), 0, 2).Draw(t, "harm")
+		for _, edit := range append(rapid.SliceOfN(rapid.SampledFrom(harmless), 0, 2).Draw(t, "noise"), harm...) {
+			edit()
+		}
+		node := scope.Node(judge.Evidence{Node: &w.Nodes[0], Pods: w.Pods, Report: report, Lease: lease}, nil, w.Now)
+		if status := scope.Status(0, judge.Fleet{Nodes: []*judge.NodeVerdict{node}}, nil, w.Now); meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionReady) != (len(harm) == 0) {
+			t.Fatalf("after %d faults: %s", len(harm), troubles(status))
+		}
+	})
 }
 
 func TestAHostThatIsNotWatchedIsInDoubt(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -41,8 +42,8 @@ func (l *learning) advance(ctx context.Context, survey *Survey, shares []*v1alph
 	seen := survey.Baselines[l.name]
 	if seen != nil && seen.UID == l.uid && !completed(seen) {
 		l.observe(seen, shares, survey.Users[l.name], now)
-		changed := slices.ContainsFunc(shares, l.isNew)
-		if spaced := now.Sub(l.written) >= writeEvery || l.over(); !(changed && spaced) && !l.ripe(shares, now) {
+		due := (now.Sub(l.written) >= writeEvery || l.over()) && slices.ContainsFunc(shares, l.isNew)
+		if !due && !l.ripe(shares, now) {
 			return nil
 		}
 	}
@@ -142,9 +143,7 @@ func (l *learning) fold(ctx context.Context, survey *Survey, stored *v1alpha1.Ba
 	if err := l.write(ctx, stored, next, now); err != nil {
 		return err
 	}
-	for name, version := range read {
-		l.folded[name] = version
-	}
+	maps.Copy(l.folded, read)
 	return nil
 }
 
