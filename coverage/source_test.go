@@ -103,3 +103,17 @@ func TestSourcesReportStateAndCounters(t *testing.T) {
 		t.Errorf("sources (-want +got):\n%s", diff)
 	}
 }
+
+func TestUnregisteredSourceVouchesForNothing(t *testing.T) {
+	f := running(t)
+	f.Count(src, coverage.Events{Observed: 3})
+	f.at(2).Unregister(src)
+	f.want(observed, blind, blind, "AttachedLate 0..")
+	if sources := f.Sources(); len(sources) != 0 {
+		t.Errorf("it is still listed: %+v", sources)
+	}
+	f.Register(src)
+	if s := f.Sources()[0]; s.State != unknown || s.Events.Observed != 3 {
+		t.Errorf("got %+v, want it Unknown and with its counters", s)
+	}
+}

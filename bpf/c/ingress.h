@@ -5,16 +5,22 @@
 #include "packet.h"
 #include "word.h"
 
+#define FIRST_EPHEMERAL 32768
+
 // is_unconnected is true of a UDP socket that takes datagrams from anyone. A connected one chose its peer.
 static __always_inline bool is_unconnected(struct bpf_sock *sk)
 {
 	return sk->type == SOCK_DGRAM && sk->protocol == IPPROTO_UDP && sk->state != TCP_ESTABLISHED;
 }
 
-// contact notes a datagram between a socket and a peer, and reports whether it starts an exchange.
-static __always_inline bool contact(struct __sk_buff *skb, const struct endpoint *peer)
+// contact notes a datagram between a socket and a peer, and reports whether it starts an exchange. A
+// client's answer may come from another address than it asked, after NAT or a broadcast, so all that
+// goes through one ephemeral port is one exchange.
+static __always_inline bool contact(struct __sk_buff *skb, const struct flow_key *flow)
 {
-	struct origin_key key = {bpf_get_socket_cookie(skb), *peer};
+	struct origin_key key = {bpf_get_socket_cookie(skb)};
+	if (flow->local_port < FIRST_EPHEMERAL)
+		key.peer = flow->peer;
 	u64 now = bpf_ktime_get_boot_ns(), *seen = bpf_map_lookup_elem(&contacts, &key);
 	if (!seen) {
 		bpf_map_update_elem(&contacts, &key, &now, BPF_ANY);
@@ -31,7 +37,7 @@ int departure(struct __sk_buff *skb)
 	struct bpf_sock *sk = socket_of(skb);
 	struct flow_key flow = {};
 	if (sk && is_unconnected(sk) && find_subject(skb, true) && read_flow(skb, &flow, false) > 0)
-		contact(skb, &flow.peer);
+		contact(skb, &flow);
 	return PASS;
 }
 
@@ -51,7 +57,7 @@ int arrival(struct __sk_buff *skb)
 	if (transport <= 0 || !find_payload(skb, &c, transport, flow.protocol))
 		return PASS;
 	struct word word = {flow.protocol << 16 | flow.local_port, .peer = flow.peer};
-	if (flow.protocol == IPPROTO_TCP ? c.opens : contact(skb, &flow.peer))
+	if (flow.protocol == IPPROTO_TCP ? c.opens : contact(skb, &flow))
 		report_word(&ingress_ring, &op, STREAM_INGRESS, &word);
 	return PASS;
 }

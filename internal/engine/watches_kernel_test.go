@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net"
 	"net/netip"
 	"os"
 	"slices"
@@ -311,6 +312,20 @@ func watchIngress(t *testing.T, p *post) {
 		must(t, err)
 	}
 	w.shows(novel, "tcp/80", "tcp/80", "udp/5353")
+
+	// A client on an ephemeral port may be answered by another than it asked, but only once it has asked.
+	for port, asks := range map[string]bool{"40000": true, "40001": false} {
+		client := listenUDP(t, "127.0.2.2:"+port)
+		if asks {
+			_, err := client.WriteTo([]byte("q"), &net.UDPAddr{IP: net.IPv4(127, 0, 2, 3), Port: 9})
+			must(t, err)
+		}
+		_, err := resolver.WriteTo([]byte("a"), client.LocalAddr())
+		must(t, err)
+		_, err = client.Read(make([]byte, 1))
+		must(t, err)
+	}
+	w.shows(novel, "udp/40001")
 	w.shows(peers, "tcp/81", "tcp/81")
 	if got := peers.latest().Flow.Peer.Addr(); got != netip.IPv6Loopback() {
 		t.Errorf("the last peer is %v", got)

@@ -95,12 +95,12 @@ type bench struct {
 	files, execs *machine
 }
 
-func newBench(t *testing.T) *bench {
+func newBench(t *testing.T, optional ...coverage.Source) *bench {
 	t.Helper()
 	b := &bench{t: t, ledger: coverage.New(coverage.Options{}), files: newMachine(), execs: newMachine()}
 	b.Supervisor = New(Options{Ledger: b.ledger, Audit: func(context.Context) {}, Sources: []Source{
 		{Name: files, Backends: []string{"best", "next"}, Attach: b.files.attach},
-		{Name: execs, Needs: files, Backends: []string{"only"}, Attach: b.execs.attach},
+		{Name: execs, Needs: files, Optional: slices.Contains(optional, execs), Backends: []string{"only"}, Attach: b.execs.attach},
 	}})
 	return b
 }
@@ -267,4 +267,36 @@ func TestStartRacesWithClose(t *testing.T) {
 			t.Fatalf("Run gave %v, with %d and %d attachments left", err, b.files.attached, b.execs.attached)
 		}
 	}
+}
+
+func TestOptionalSourceRunsOnlyWhileItIsWanted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBench(t, execs)
+		b.start()
+		isAbsent := func() {
+			t.Helper()
+			b.pass(time.Minute)
+			if sources := b.ledger.Sources(); len(sources) != 1 || b.execs.attached != 0 || time.Since(b.Progress()) > 6*time.Second {
+				t.Errorf("got %+v with %d attachments, and progress at %v", sources, b.execs.attached, b.Progress())
+			}
+		}
+		isAbsent()
+
+		for range 2 {
+			b.Want(execs, true)
+			if err := b.Round(t.Context()); err != nil {
+				t.Fatal(err)
+			}
+			b.want(execs, coverage.Covered, "only")
+			b.Want(execs, false)
+			isAbsent()
+		}
+
+		b.execs.with(func() { b.execs.attachErr["only"] = errors.New("no") })
+		b.Want(execs, true)
+		b.pass(time.Second)
+		b.want(execs, coverage.Blind, "InitFailed")
+		b.Want(execs, false)
+		isAbsent()
+	})
 }

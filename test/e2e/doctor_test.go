@@ -14,6 +14,7 @@ const (
 	argsSource    = "exec-trace"
 	networkSource = "egress-observe"
 	dnsSource     = "dnsquery"
+	linkSource    = "link-trace"
 )
 
 // diagnosis is what `doctor -o json` prints.
@@ -78,7 +79,10 @@ func (h health) checkBlind(t *testing.T, reason string, words ...string) {
 }
 
 func testDoctor(t *testing.T, m machine) {
-	sources := map[string]string{fileSource: m.backend, argsSource: tracepoint, networkSource: "cgroup", dnsSource: "cgroup"}
+	sources := map[string]string{
+		fileSource: m.backend, argsSource: tracepoint, networkSource: "cgroup", dnsSource: "cgroup",
+		"syscall-trace": tracepoint, "ingress-observe": "cgroup", linkSource: tracepoint,
+	}
 	enforcers := map[behavior]string{opens: m.backend, execs: m.backend, network: "cgroup", "protocol": "cgroup"}
 	if m.backend == tracepoint {
 		enforcers[opens], enforcers[execs] = "fanotify", "fanotify"
@@ -86,7 +90,16 @@ func testDoctor(t *testing.T, m machine) {
 
 	t.Run("json", func(t *testing.T) {
 		d := m.doctor(t)
-		equal(t, "state", d.State, covered)
+		if m.name == guestLockdown {
+			equal(t, "state", d.State, blind)
+			d.source(t, linkSource).checkBlind(t, "KernelUnsupported", "lockdown")
+			delete(sources, linkSource)
+		} else {
+			equal(t, "state", d.State, covered)
+		}
+		if capabilities := d.source(t, "capability-trace"); capabilities.State != covered || m.name != host && capabilities.Backend != "fexit" {
+			t.Errorf("got %+v, want it Covered, and in a guest by fexit", capabilities)
+		}
 		equal(t, "kernel", d.Kernel+"\n", readFile(t, "/proc/sys/kernel/osrelease"))
 		for name, backend := range sources {
 			equal(t, name, d.source(t, name).health, health{State: covered, Backend: backend})
