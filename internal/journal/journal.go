@@ -184,9 +184,12 @@ func (j *Journal) store(state State, alive time.Time) error {
 	return Replace(j.file(stateFile), func(file *os.File) error { return json.NewEncoder(file).Encode(state) })
 }
 
+// DraftSuffix ends the name of what a crash in [Replace] can leave behind.
+const DraftSuffix = ".new"
+
 // Replace gives a file new content, all of it or none, that outlasts a loss of power.
 func Replace(path string, write func(*os.File) error) error {
-	file, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	file, err := os.OpenFile(path+DraftSuffix, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err
 	}

@@ -13,6 +13,9 @@ import (
 	"github.com/sightline-runtime/sightline/internal/baseline"
 )
 
+// kernelLag is more than the time for which the kernel holds what a learner has yet to be shown.
+const kernelLag = 2 * time.Second
+
 // course is one baseline, as this node has it.
 type course struct {
 	school  *School
@@ -73,7 +76,7 @@ func (c *course) restore(r record) {
 		for i := range c.done.Gaps {
 			c.done.Gaps[i].End = cmp.Or(c.done.Gaps[i].End, new(metav1.NowMicro()))
 		}
-		c.addGap(coverage.AgentDown, "the agent restarted during learning", r.Saved, time.Now())
+		c.addGap(coverage.AgentDown, "the agent restarted during learning", r.Saved.Add(-kernelLag), time.Now())
 	}
 }
 

@@ -22,7 +22,7 @@ const suffix = ".v1.json"
 type record struct {
 	Baseline *v1alpha1.Baseline      `json:"baseline,omitempty"`
 	Share    *v1alpha1.BaselineShare `json:"share,omitempty"`
-	// Saved is the time up to which Share has all that was seen.
+	// Saved is when Share was taken from its learners.
 	Saved time.Time `json:"saved,omitzero"`
 }
 
@@ -45,6 +45,9 @@ func (f folder) load() (records []record, _ error) {
 	}
 	errs := []error{err}
 	for _, entry := range entries {
+		if strings.HasSuffix(entry.Name(), suffix+journal.DraftSuffix) {
+			errs = append(errs, os.Remove(filepath.Join(string(f), entry.Name())))
+		}
 		name, ours := strings.CutSuffix(entry.Name(), suffix)
 		if !ours {
 			continue

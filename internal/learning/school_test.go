@@ -2,6 +2,7 @@ package learning
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -350,11 +351,12 @@ func TestDiskHoldsOnlyWhatIsUsedAndSound(t *testing.T) {
 		}
 
 		n.stop()
-		if err := os.WriteFile(file, []byte(`{"share":{}}`), 0o600); err != nil {
+		if err := errors.Join(os.WriteFile(file, []byte(`{"share":{}}`), 0o600), os.WriteFile(file+".new", nil, 0o600)); err != nil {
 			n.Fatal(err)
 		}
-		if n.boot(); n.Trouble() == nil || len(n.courses) > 0 {
-			n.Errorf("a damaged file gives %v, and %d courses", n.Trouble(), len(n.courses))
+		n.boot()
+		if left, _ := os.ReadDir(n.dir); n.Trouble() == nil || len(n.courses)+len(left) > 0 {
+			n.Errorf("damaged files give %v and %d courses, and leave %v", n.Trouble(), len(n.courses), left)
 		}
 	})
 }
@@ -371,4 +373,27 @@ func TestBoundIsAGap(t *testing.T) {
 	if last.Cause.Reason != coverage.CapacityExceeded || len(s.courses) != maxCourses {
 		t.Errorf("with %d courses, the last subject has %+v", len(s.courses), last)
 	}
+}
+
+func FuzzRecord(f *testing.F) {
+	share := (&draft{spec: v1alpha1.BaselineShareSpec{Subject: web()}, start: time.Unix(1e9, 0), until: time.Unix(2e9, 0)}).share()
+	for _, r := range []record{{Share: share}, {Baseline: baseline.New(web(), v1alpha1.PhaseCompleted, share.Status.Learned)}} {
+		encoded, _ := json.Marshal(r)
+		f.Add(encoded)
+	}
+	f.Fuzz(func(t *testing.T, encoded []byte) {
+		r, err := decode(webName(), encoded)
+		if err != nil {
+			return
+		}
+		s := Open(Options{})
+		s.open(r.subject()).restore(r)
+		m := s.Join("a", time.Now())
+		m.Describe(web())
+		s.Closing(time.Now())
+		s.Account(nil)
+		if got := m.Standing(); got.Name != webName() || got.Index == nil && got.Cause.Reason == "" {
+			t.Errorf("the subject has %+v", got)
+		}
+	})
 }
