@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sightline-runtime/sightline/coverage"
+	"github.com/sightline-runtime/sightline/internal/instant"
 )
 
 const (
@@ -82,7 +83,7 @@ func (h *health) post(outlets []*outlet) {
 		var f fault
 		o.locked(func() { f = o.faults.current() })
 		if f.err != nil {
-			messages, since = append(messages, fmt.Sprintf("sink %s: %v", o.Name, f.err)), earliest(since, f.since)
+			messages, since = append(messages, fmt.Sprintf("sink %s: %v", o.Name, f.err)), instant.First(since, f.since)
 		}
 		if h.failing[o.Name] != (f.err != nil) && h.changed != nil {
 			h.changed(o.Name, f.err)
@@ -117,10 +118,10 @@ func (b *Bus) Shortfall() (cause coverage.Cause, since time.Time) {
 		}
 		var fates []string
 		if dropped > 0 {
-			fates, since = append(fates, fmt.Sprintf("%d dropped", dropped)), earliest(since, f.firstDrop)
+			fates, since = append(fates, fmt.Sprintf("%d dropped", dropped)), instant.First(since, f.firstDrop)
 		}
 		if spooled > 0 {
-			fates, since = append(fates, fmt.Sprintf("%d left in %s", spooled, o.SpoolDir)), earliest(since, cmp.Or(f.send.since, f.sending, time.Now()))
+			fates, since = append(fates, fmt.Sprintf("%d left in %s", spooled, o.SpoolDir)), instant.First(since, cmp.Or(f.send.since, f.sending, time.Now()))
 		}
 		why := cmp.Or(f.send.err, f.current().err, f.loss.err, errors.New("it was too slow"))
 		messages = append(messages, fmt.Sprintf("sink %s: %s: %v", o.Name, strings.Join(fates, " and "), why))

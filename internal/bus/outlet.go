@@ -7,6 +7,7 @@ import (
 
 	"github.com/sightline-runtime/sightline/coverage"
 	"github.com/sightline-runtime/sightline/internal/finding"
+	"github.com/sightline-runtime/sightline/internal/instant"
 	"github.com/sightline-runtime/sightline/internal/spool"
 )
 
@@ -108,12 +109,12 @@ func (o *outlet) enqueue(d *draft) {
 	key := coverage.Key{Subject: d.subject, Behavior: d.record.Behavior, Kind: coverage.Observation}
 	cause := coverage.Cause{Reason: coverage.ExportFailing, Message: "sink " + o.Name + ": " + errFull.Error()}
 	// Reaching back joins the drops of one flood into one gap.
-	o.ledger.Record(key, cause, earliest(d.record.First, time.Now().Add(-tick)), time.Time{})
+	o.ledger.Record(key, cause, instant.First(d.record.First, time.Now().Add(-tick)), time.Time{})
 }
 
 func (o *outlet) drop(records int, since time.Time) {
 	if records > 0 {
-		o.dropped, o.faults.firstDrop = o.dropped+records, earliest(o.faults.firstDrop, since)
+		o.dropped, o.faults.firstDrop = o.dropped+records, instant.First(o.faults.firstDrop, since)
 	}
 }
 
@@ -220,12 +221,4 @@ func sleep(ctx context.Context, length time.Duration, interrupt <-chan struct{})
 	case <-ctx.Done():
 	}
 	return ctx.Err() == nil
-}
-
-// earliest ignores a first time that is zero.
-func earliest(a, b time.Time) time.Time {
-	if a.IsZero() || b.Before(a) {
-		return b
-	}
-	return a
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sightline-runtime/sightline/coverage"
 	"github.com/sightline-runtime/sightline/internal/finding"
+	"github.com/sightline-runtime/sightline/internal/instant"
 )
 
 const (
@@ -81,7 +82,7 @@ func (w *window) suppress(r *finding.Record) {
 	if w.suppressed++; w.suppressed == 1 {
 		w.first, w.byRule = r.First, map[string]uint64{}
 	}
-	w.first = earliest(w.first, r.First)
+	w.first = instant.First(w.first, r.First)
 	if r.Last.After(w.last) {
 		w.last = r.Last
 	}

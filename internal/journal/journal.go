@@ -26,7 +26,6 @@ const (
 	// aliveFile is rewritten in place, which needs no free space.
 	aliveFile   = "alive"
 	aliveLayout = "2006-01-02T15:04:05.000000Z\n"
-	maxSetAside = 3
 	maxSize     = 256 << 20
 )
 
@@ -88,7 +87,7 @@ func (j *Journal) Load() (state State, alive time.Time, _ error) {
 		state, err = decode(io.LimitReader(file, maxSize))
 	}
 	if err != nil {
-		return State{}, alive, j.setAside(err)
+		return State{}, alive, SetAside("the journal", j.file(stateFile), err)
 	}
 	if alive.IsZero() {
 		alive = state.Alive
@@ -113,19 +112,6 @@ func decode(r io.Reader) (State, error) {
 	var state State
 	err = json.Unmarshal(encoded, &state)
 	return state, err
-}
-
-func (j *Journal) setAside(cause error) error {
-	aside := j.file(stateFile + "." + time.Now().UTC().Format("20060102T150405.000000Z"))
-	if err := os.Rename(j.file(stateFile), aside); err != nil {
-		return fmt.Errorf("the journal cannot be read (%w) or set aside: %w", cause, err)
-	}
-	// The names sort by age. One that cannot be removed now is tried again with the next.
-	earlier, _ := fs.Glob(os.DirFS(j.folder.Name()), stateFile+".2*")
-	for _, name := range earlier[:max(0, len(earlier)-maxSetAside)] {
-		_ = os.Remove(j.file(name))
-	}
-	return fmt.Errorf("the journal could not be read, and is now %s: %w", aside, cause)
 }
 
 // Save asks for a state to be stored, as accounting for the node up to alive. It does not wait, and
@@ -182,28 +168,6 @@ func (j *Journal) Run(ctx context.Context) error {
 func (j *Journal) store(state State, alive time.Time) error {
 	state.Version, state.Alive = version, alive
 	return Replace(j.file(stateFile), func(file *os.File) error { return json.NewEncoder(file).Encode(state) })
-}
-
-// DraftSuffix ends the name of what a crash in [Replace] can leave behind.
-const DraftSuffix = ".new"
-
-// Replace gives a file new content, all of it or none, that outlasts a loss of power.
-func Replace(path string, write func(*os.File) error) error {
-	file, err := os.OpenFile(path+DraftSuffix, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(write(file), file.Sync(), file.Close()); err != nil {
-		return errors.Join(err, os.Remove(file.Name()))
-	}
-	if err := os.Rename(file.Name(), path); err != nil {
-		return err
-	}
-	folder, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	return errors.Join(folder.Sync(), folder.Close())
 }
 
 func (j *Journal) stamp(alive time.Time) error {

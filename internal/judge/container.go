@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/sightline-runtime/sightline/coverage"
+	"github.com/sightline-runtime/sightline/internal/instant"
 )
 
 // absence is that of a running container from a report that should have it.
@@ -99,7 +100,7 @@ func (c *containerJudge) missing(policy *Policy) *Cause {
 
 func (c *containerJudge) absence() *absence {
 	n := c.node
-	since, noticed := latest(c.Earliest, c.pod.Selected), n.now
+	since, noticed := instant.Latest(c.Earliest, c.pod.Selected), n.now
 	if n.previous == nil && !c.listing.exited && c.Started.Before(n.now.Add(Grace)) {
 		noticed = c.Started
 	} else if n.previous == nil && !c.listing.exited {
@@ -115,7 +116,7 @@ func (c *containerJudge) absence() *absence {
 	}
 	return &absence{
 		noticed: noticed,
-		cause:   infer(coverage.ReportStale, earlier(since, n.now), "the container runs, but the agent's report does not account for it"),
+		cause:   infer(coverage.ReportStale, instant.First(since, n.now), "the container runs, but the agent's report does not account for it"),
 	}
 }
 

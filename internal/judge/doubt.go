@@ -6,6 +6,7 @@ import (
 
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
 	"github.com/sightline-runtime/sightline/coverage"
+	"github.com/sightline-runtime/sightline/internal/instant"
 )
 
 // Doubt is an open gap that no agent reports.
@@ -33,7 +34,7 @@ func (n *nodeJudge) doubt() {
 		for i := range pod.Containers {
 			c := &pod.Containers[i]
 			subject := Doubt{Subject: v1alpha1.ContainerRef{Namespace: pod.Namespace, Pod: pod.Name, Container: c.Name}}
-			n.doubtFaults(subject, c.Faults, latest(pod.Selected, c.Earliest), c.Started)
+			n.doubtFaults(subject, c.Faults, instant.Latest(pod.Selected, c.Earliest), c.Started)
 		}
 	}
 }
@@ -43,16 +44,16 @@ func (n *nodeJudge) doubtSilence() {
 	expects := false
 	for _, policy := range n.policies {
 		if len(policy.needs) > 0 && (!policy.hosts || policy.matchesHost(n.Evidence.Node.Labels)) {
-			expects, firstPolicy = true, earlier(firstPolicy, policy.Created)
+			expects, firstPolicy = true, instant.First(firstPolicy, policy.Created)
 		}
 	}
 	if expects && n.Expected {
-		n.Doubts = append(n.Doubts, Doubt{Cause: n.Silence, Start: latest(n.Silence.Since, firstPolicy)})
+		n.Doubts = append(n.Doubts, Doubt{Cause: n.Silence, Start: instant.Latest(n.Silence.Since, firstPolicy)})
 	}
 	for _, pod := range n.NodeVerdict.Pods {
 		if len(pod.Observed) > 0 && pod.Active() {
 			n.Doubts = append(n.Doubts, Doubt{
-				Cause: n.Silence, Start: latest(n.Silence.Since, pod.Selected, pod.Started),
+				Cause: n.Silence, Start: instant.Latest(n.Silence.Since, pod.Selected, pod.Started),
 				Subject:    v1alpha1.ContainerRef{Namespace: pod.Namespace, Pod: pod.Name},
 				Unobserved: pod.Observed, Unenforced: pod.Enforced, Armed: n.armed(pod),
 			})
@@ -84,8 +85,8 @@ func (n *nodeJudge) armed(pod *PodVerdict) bool {
 func (n *nodeJudge) doubtFaults(subject Doubt, faults Faults, exposed, started time.Time) {
 	first := len(n.Doubts)
 	for _, fault := range faults {
-		start := latest(fault.Since, exposed)
-		known := latest(start, started)
+		start := instant.Latest(fault.Since, exposed)
+		known := instant.Latest(start, started)
 		if known.After(n.now.Add(Grace)) {
 			start, known = n.now.Add(-Grace), time.Time{} // a clock that far ahead would make the grace endless
 		}
@@ -99,7 +100,7 @@ func (n *nodeJudge) doubtFaults(subject Doubt, faults Faults, exposed, started t
 			n.Doubts = append(n.Doubts, subject)
 		}
 		d := &n.Doubts[first+i]
-		d.Start = earlier(d.Start, start)
+		d.Start = instant.First(d.Start, start)
 		d.Unobserved, d.Unenforced = need{fault.Behavior, fault.Kind}.addTo(d.Unobserved, d.Unenforced)
 	}
 }

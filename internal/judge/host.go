@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/sightline-runtime/sightline/coverage"
+	"github.com/sightline-runtime/sightline/internal/instant"
 )
 
 // HostVerdict is the judgement of a host that some rule selects.
@@ -29,7 +30,7 @@ func (n *nodeJudge) judgeHost() {
 		if s := &n.shares[i]; s.policy.hosts && !s.apart {
 			shares, host.Rules = append(shares, s), append(host.Rules, s.policy)
 			for _, need := range s.needs() {
-				host.Selected = earlier(host.Selected, latest(s.policy.Created, n.Evidence.Node.CreationTimestamp.Time))
+				host.Selected = instant.First(host.Selected, instant.Latest(s.policy.Created, n.Evidence.Node.CreationTimestamp.Time))
 				host.Observed, _ = need.addTo(host.Observed, nil)
 			}
 		}
@@ -96,7 +97,7 @@ func (n *nodeJudge) inferOfHost(need need, reason coverage.Reason, message strin
 			since = cause.Since
 		}
 	} else if n.previous == nil {
-		since = earlier(latest(n.Host.Selected, n.Evidence.Report.Agent.Started.Time), n.now)
+		since = instant.First(instant.Latest(n.Host.Selected, n.Evidence.Report.Agent.Started.Time), n.now)
 	}
 	return infer(reason, since, "%s", message)
 }
@@ -106,7 +107,7 @@ func (n *nodeJudge) doubtHost() {
 	switch host := n.Host; {
 	case host == nil || len(host.Observed) == 0:
 	case n.Silence != nil:
-		n.Doubts = append(n.Doubts, Doubt{Cause: n.Silence, Start: latest(n.Silence.Since, host.Selected), Host: true, Unobserved: host.Observed})
+		n.Doubts = append(n.Doubts, Doubt{Cause: n.Silence, Start: instant.Latest(n.Silence.Since, host.Selected), Host: true, Unobserved: host.Observed})
 	default:
 		n.doubtFaults(Doubt{Host: true}, host.Faults, host.Selected, time.Time{})
 	}

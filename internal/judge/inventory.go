@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/sightline-runtime/sightline/internal/heartbeat"
+	"github.com/sightline-runtime/sightline/internal/instant"
 	"github.com/sightline-runtime/sightline/internal/placement"
 	"github.com/sightline-runtime/sightline/internal/selection"
 )
@@ -92,10 +93,10 @@ func (p *Pod) add(name string, role Role, statuses []corev1.ContainerStatus, adm
 	}
 	instance := func(id string, started, finished time.Time) {
 		c.ID, c.Started, c.Finished = selection.ShortID(id), started, finished
-		if first := earlier(started, finished); !first.IsZero() {
-			c.Earliest = earlier(first, latest(first.Add(-Grace), notBefore))
+		if first := instant.First(started, finished); !first.IsZero() {
+			c.Earliest = instant.First(first, instant.Latest(first.Add(-instant.StartLag), notBefore))
 		}
-		p.Started, notBefore = earlier(p.Started, c.Earliest), latest(notBefore, finished)
+		p.Started, notBefore = instant.First(p.Started, c.Earliest), instant.Latest(notBefore, finished)
 	}
 	if i := slices.IndexFunc(statuses, func(s corev1.ContainerStatus) bool { return s.Name == name }); i >= 0 {
 		status := &statuses[i]

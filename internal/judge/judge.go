@@ -149,14 +149,3 @@ func (v *Verdict) Pod(namespace, name string) *PodVerdict {
 	}
 	return nil
 }
-
-// latest returns the last of some times.
-func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }
-
-// earlier returns the first of two times, where the zero time stands for never.
-func earlier(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
-}

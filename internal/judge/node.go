@@ -11,6 +11,7 @@ import (
 
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
 	"github.com/sightline-runtime/sightline/coverage"
+	"github.com/sightline-runtime/sightline/internal/instant"
 )
 
 // Evidence is all that is known of one node.
@@ -181,7 +182,7 @@ func (n *nodeJudge) within(start time.Time, grace time.Duration) bool {
 	end := start.Add(grace)
 	running := n.now.Before(end)
 	if running {
-		n.until = earlier(n.until, end)
+		n.until = instant.First(n.until, end)
 	}
 	return running
 }
@@ -206,7 +207,7 @@ func (n *nodeJudge) judgePolicy(s *share) {
 	if before := n.earlierShare(policy); before != nil && before.blanket != nil && n.previous.Silence == nil {
 		since = before.blanket.Since
 	} else if n.previous == nil && policy.Generation == 1 {
-		since = earlier(policy.Created, n.now)
+		since = instant.First(policy.Created, n.now)
 	}
 	name := policy.Noun() + " " + policy.Name
 	switch entry := policy.entry(n.Evidence.Report); {

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/sightline-runtime/sightline/coverage"
+	"github.com/sightline-runtime/sightline/internal/instant"
 	"github.com/sightline-runtime/sightline/internal/selection"
 )
 
@@ -154,7 +155,7 @@ func (n *nodeJudge) match(pod *Pod) (*PodVerdict, []*share) {
 	for i, s := range shares {
 		v.Policies[i] = s.policy
 		for _, need := range s.needs() {
-			v.Selected = earlier(v.Selected, s.policy.Created)
+			v.Selected = instant.First(v.Selected, s.policy.Created)
 			v.Observed, v.Enforced = need.addTo(v.Observed, v.Enforced)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
 	"github.com/sightline-runtime/sightline/coverage"
 	"github.com/sightline-runtime/sightline/internal/heartbeat"
+	"github.com/sightline-runtime/sightline/internal/instant"
 	"github.com/sightline-runtime/sightline/internal/text"
 )
 
@@ -150,7 +151,7 @@ func (n *nodeJudge) restarted(agent *Pod) bool {
 	var started time.Time
 	for _, c := range agent.Containers {
 		if c.Role == App && c.Running {
-			started = earlier(started, c.Started)
+			started = instant.First(started, c.Started)
 		}
 	}
 	report := n.Evidence.Report
@@ -187,11 +188,11 @@ func (n *nodeJudge) silentSince() time.Time {
 	case n.previous != nil && n.previous.Silence != nil:
 		return n.previous.Silence.Since
 	case !n.vouched.IsZero():
-		return earlier(latest(n.vouched, created), n.now)
+		return instant.First(instant.Latest(n.vouched, created), n.now)
 	case n.Evidence.Report != nil:
-		return earlier(latest(n.Evidence.Report.Changed.Time, created), n.now)
+		return instant.First(instant.Latest(n.Evidence.Report.Changed.Time, created), n.now)
 	case n.daemonSet != nil && n.Expected:
-		return latest(created, n.daemonSet.CreationTimestamp.Time)
+		return instant.Latest(created, n.daemonSet.CreationTimestamp.Time)
 	default:
 		return created
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
 	"github.com/sightline-runtime/sightline/coverage"
 	"github.com/sightline-runtime/sightline/internal/baseline"
+	"github.com/sightline-runtime/sightline/internal/instant"
 )
 
 // kernelLag is more than the time for which the kernel holds what a learner has yet to be shown.
@@ -102,9 +103,7 @@ func (c *course) take(s *sighting) {
 	if !s.start.IsZero() {
 		c.first = s.start
 	}
-	if !s.until.IsZero() && (c.until.IsZero() || s.until.Before(c.until)) {
-		c.until = s.until
-	}
+	c.until = instant.First(c.until, s.until)
 	if c.completed {
 		c.done = v1alpha1.Learned{}
 		c.dismiss()
@@ -147,13 +146,11 @@ func (c *course) begin() {
 		return
 	}
 	for _, m := range c.members {
-		if !m.since.IsZero() && (c.start.IsZero() || m.since.Before(c.start)) {
-			c.start = m.since
-		}
+		c.start = instant.First(c.start, m.since)
 	}
 	if !c.start.IsZero() && c.until.IsZero() {
 		// If the identity came that late, the window is as long as the learning was.
-		c.until = slices.MaxFunc([]time.Time{c.start.Add(c.period()), time.Now()}, time.Time.Compare)
+		c.until = instant.Latest(c.start.Add(c.period()), time.Now())
 	}
 	c.first = cmp.Or(c.first, c.start)
 }
@@ -183,12 +180,8 @@ func (c *course) windowEnd() time.Time {
 }
 
 func (c *course) addGap(reason coverage.Reason, message string, start, end time.Time) {
-	if end.After(c.until) {
-		end = c.until
-	}
-	if start.After(end) {
-		start = end
-	}
+	end = instant.Earliest(end, c.until)
+	start = instant.Earliest(start, end)
 	gap := v1alpha1.BaselineGap{Reason: reason, Message: message, Node: c.school.opts.Node, Start: metav1.NewMicroTime(start), End: new(metav1.NewMicroTime(end))}
 	c.keep(v1alpha1.Learned{Gaps: []v1alpha1.BaselineGap{gap}})
 }

@@ -37,7 +37,7 @@ type folder string
 
 func (f folder) file(name string) string { return filepath.Join(string(f), name+suffix) }
 
-// load removes the files that are damaged: the cluster has what they held, or shows that it is lost.
+// load sets aside the files that cannot be read: the cluster has what they held, or shows that it is lost.
 func (f folder) load() (records []record, _ error) {
 	entries, err := os.ReadDir(string(f))
 	if errors.Is(err, fs.ErrNotExist) {
@@ -52,11 +52,13 @@ func (f folder) load() (records []record, _ error) {
 		if !ours {
 			continue
 		}
+		var r record
 		encoded, err := os.ReadFile(f.file(name))
+		if err == nil {
+			r, err = decode(name, encoded)
+		}
 		if err != nil {
-			errs = append(errs, err)
-		} else if r, err := decode(name, encoded); err != nil {
-			errs = append(errs, fmt.Errorf("%s was damaged: %w", f.file(name), err), f.remove(name))
+			errs = append(errs, journal.SetAside("a baseline", f.file(name), err))
 		} else {
 			records = append(records, r)
 		}

@@ -355,7 +355,7 @@ func TestDiskHoldsOnlyWhatIsUsedAndSound(t *testing.T) {
 			n.Fatal(err)
 		}
 		n.boot()
-		if left, _ := os.ReadDir(n.dir); n.Trouble() == nil || len(n.courses)+len(left) > 0 {
+		if left, _ := os.ReadDir(n.dir); len(left) != 1 || len(n.courses) > 0 || !strings.Contains(fmt.Sprint(n.Trouble()), "is now "+file) {
 			n.Errorf("damaged files give %v and %d courses, and leave %v", n.Trouble(), len(n.courses), left)
 		}
 	})

@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/sightline-runtime/sightline/internal/attest"
+	"github.com/sightline-runtime/sightline/internal/instant"
 )
 
 // Gaps is the answer to `gaps`.
@@ -47,7 +47,7 @@ func (p Plugin) Gaps(ctx context.Context, since Moment) (Verdict, error) {
 	}
 	g := Gaps{
 		Namespace: p.Namespace, Controller: controller, Since: start,
-		RecordedSince: latest(start, evidence.Installed, evidence.DroppedBefore), Gaps: history.Entries(p.Namespace, start),
+		RecordedSince: instant.Latest(start, evidence.Installed, evidence.DroppedBefore), Gaps: history.Entries(p.Namespace, start),
 	}
 	found := fmt.Sprintf("%s in %s since %s", countGaps(g.Gaps), p.scope(), attest.Clock(start))
 	if len(g.Gaps) == 0 {
@@ -55,7 +55,7 @@ func (p Plugin) Gaps(ctx context.Context, since Moment) (Verdict, error) {
 	}
 	partial := true
 	switch {
-	case evidence.DroppedBefore.After(latest(start, evidence.Installed)):
+	case evidence.DroppedBefore.After(instant.Latest(start, evidence.Installed)):
 		found += "; history was dropped before " + attest.Clock(evidence.DroppedBefore)
 	case evidence.Installed.After(start):
 		found += "; Sightline was installed at " + attest.Clock(evidence.Installed)
@@ -75,8 +75,6 @@ func (p Plugin) Gaps(ctx context.Context, since Moment) (Verdict, error) {
 	}
 	return p.write(g)
 }
-
-func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }
 
 func countGaps(gaps []attest.Entry) string {
 	open := 0

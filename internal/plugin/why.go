@@ -15,6 +15,7 @@ import (
 	"github.com/sightline-runtime/sightline/coverage"
 	"github.com/sightline-runtime/sightline/internal/apiread"
 	"github.com/sightline-runtime/sightline/internal/attest"
+	"github.com/sightline-runtime/sightline/internal/instant"
 	"github.com/sightline-runtime/sightline/internal/judge"
 	"github.com/sightline-runtime/sightline/internal/selection"
 )
@@ -88,7 +89,7 @@ func (p Plugin) Why(ctx context.Context, name string) (Verdict, error) {
 		w.Cause = causeOf(judged.Cause, w.State)
 		w.addGaps(history, pod)
 		evidence := history.Evidence(pod.Namespace, snapshot.Now)
-		w.addContainers(judged, latest(w.expectedSince(pod, snapshot), evidence.Installed, evidence.DroppedBefore), snapshot.Now)
+		w.addContainers(judged, instant.Latest(w.expectedSince(pod, snapshot), evidence.Installed, evidence.DroppedBefore), snapshot.Now)
 	}
 	w.Header = w.conclude(snapshot.Now)
 	return p.write(&w)
@@ -166,7 +167,7 @@ func (w *Why) addContainers(pod *judge.PodVerdict, known, now time.Time) {
 				}
 				e := Expectation{behavior, kind, causeOf(c.Fault(behavior, kind), containerState(c, now))}
 				if e.State == State(coverage.Covered) {
-					e.Since = w.coveredSince(c.Name, e, latest(c.Started, known))
+					e.Since = w.coveredSince(c.Name, e, instant.Latest(c.Started, known))
 				}
 				container.Expectations = append(container.Expectations, e)
 			}
@@ -193,17 +194,17 @@ func (w *Why) expectedSince(pod *corev1.Pod, snapshot judge.Snapshot) time.Time 
 	since := apiread.LastWrite(pod, "labels")
 	for i := range snapshot.Namespaces {
 		if namespace := &snapshot.Namespaces[i]; namespace.Name == pod.Namespace {
-			since = latest(since, apiread.LastWrite(namespace, "labels"))
+			since = instant.Latest(since, apiread.LastWrite(namespace, "labels"))
 		}
 	}
 	for i := range snapshot.Policies {
 		if policy := &snapshot.Policies[i]; slices.Contains(w.Policies, policy.Name) {
-			since = latest(since, policy.CreationTimestamp.Time, apiread.LastWrite(policy, "spec"))
+			since = instant.Latest(since, policy.CreationTimestamp.Time, apiread.LastWrite(policy, "spec"))
 		}
 	}
 	for i := range snapshot.Rules {
 		if rule := &snapshot.Rules[i]; slices.Contains(w.Rules, rule.Name) {
-			since = latest(since, rule.CreationTimestamp.Time, apiread.LastWrite(rule, "spec"))
+			since = instant.Latest(since, rule.CreationTimestamp.Time, apiread.LastWrite(rule, "spec"))
 		}
 	}
 	return since
@@ -223,7 +224,7 @@ func (w *Why) coveredSince(container string, e Expectation, since time.Time) tim
 		if gap.End.IsZero() {
 			return time.Time{} // the record has not caught up
 		}
-		since = latest(since, gap.End)
+		since = instant.Latest(since, gap.End)
 	}
 	return since.UTC().Truncate(time.Second)
 }

@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -15,6 +14,7 @@ import (
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
 	"github.com/sightline-runtime/sightline/coverage"
 	"github.com/sightline-runtime/sightline/internal/baseline"
+	"github.com/sightline-runtime/sightline/internal/instant"
 	"github.com/sightline-runtime/sightline/internal/text"
 )
 
@@ -103,7 +103,7 @@ func (l *learning) begin(now, paused time.Time) {
 		return
 	}
 	start := l.earlier.Start.Time
-	paused = earliest(latest(paused, start), now)
+	paused = instant.Earliest(instant.Latest(paused, start), now)
 	l.until = now.Add(l.earlier.Until.Sub(paused))
 
 	ended := new(metav1.NewMicroTime(paused.UTC().Truncate(time.Microsecond)))
@@ -116,7 +116,7 @@ func (l *learning) begin(now, paused time.Time) {
 	}
 	down := coverage.Gap{
 		Cause: coverage.Cause{Reason: coverage.AgentDown, Message: "the agent was restarted"},
-		Start: latest(start, paused.Add(-saveInterval)), End: now,
+		Start: instant.Latest(start, paused.Add(-saveInterval)), End: now,
 	}
 	l.earlier.Until = nil
 	l.earlier = baseline.Merge(l.earlier, baseline.Missed(l.subject.Node, []coverage.Gap{down}, start, time.Time{}))
@@ -175,7 +175,3 @@ func (l *learning) cause() coverage.Cause {
 	}
 	return coverage.Cause{Reason: coverage.BaselineLearning, Message: "the host's baseline is being learned"}
 }
-
-func earliest(times ...time.Time) time.Time { return slices.MinFunc(times, time.Time.Compare) }
-
-func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }

@@ -9,6 +9,7 @@ import (
 	"github.com/sightline-runtime/sightline/coverage"
 	"github.com/sightline-runtime/sightline/internal/engine"
 	"github.com/sightline-runtime/sightline/internal/host"
+	"github.com/sightline-runtime/sightline/internal/instant"
 	"github.com/sightline-runtime/sightline/internal/journal"
 	"github.com/sightline-runtime/sightline/internal/workload"
 )
@@ -55,14 +56,14 @@ func (m *machine) restore(pins *bpf.Pins) {
 		m.warnings = append(m.warnings, err.Error())
 	}
 	p := &m.past
-	p.alive, p.rebooted, p.inheriting = earliest(alive, time.Now()), state.Boot != "" && state.Boot != host.BootID(), true
+	p.alive, p.rebooted, p.inheriting = instant.Earliest(alive, time.Now()), state.Boot != "" && state.Boot != host.BootID(), true
 	p.last = *cmp.Or(state.Standalone, &journal.Standalone{})
 	if !p.rebooted {
 		p.legacy = pins.Legacy(p.last.Cgroup)
 	}
 	// What was open then is AgentDown from there on.
 	for _, stored := range state.Gaps {
-		stored.End = cmp.Or(stored.End, latest(p.alive, stored.Start))
+		stored.End = cmp.Or(stored.End, instant.Latest(p.alive, stored.Start))
 		p.add(stored.Gap())
 	}
 	m.folder.open(p.last.Files)

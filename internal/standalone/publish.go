@@ -16,6 +16,7 @@ import (
 	"github.com/sightline-runtime/sightline/internal/backlog"
 	"github.com/sightline-runtime/sightline/internal/baseline"
 	"github.com/sightline-runtime/sightline/internal/engine"
+	"github.com/sightline-runtime/sightline/internal/instant"
 	"github.com/sightline-runtime/sightline/internal/text"
 	"github.com/sightline-runtime/sightline/internal/workload"
 )
@@ -32,7 +33,7 @@ func (m *machine) publish() {
 	}
 	gaps = newest(append(gaps, m.past.gaps...))
 	journalErr := m.journal.Save(m.state(gaps), progress)
-	m.progress.Store(new(latest(progress, *m.progress.Load())))
+	m.progress.Store(new(instant.Latest(progress, *m.progress.Load())))
 
 	status := m.describe(statuses)
 	status.Proved = progress.UTC()

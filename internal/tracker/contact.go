@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sightline-runtime/sightline/coverage"
+	"github.com/sightline-runtime/sightline/internal/instant"
 	"github.com/sightline-runtime/sightline/internal/workload"
 )
 
@@ -57,7 +58,7 @@ func (c *contact) notice(now time.Time) {
 func (c *contact) inTouchUntil() time.Time {
 	until := cmp.Or(c.outOfTouch, time.Now())
 	if time.Now().Before(c.caughtUp) {
-		return earliest(until, c.stalled)
+		return instant.Earliest(until, c.stalled)
 	}
 	return until
 }
@@ -92,7 +93,7 @@ func (t *Tracker) hear() (read func() workload.Cluster) {
 	t.api.mu.Lock()
 	defer t.api.mu.Unlock()
 	if since := t.api.lostSince; t.api.lost != nil {
-		t.contact.outOfTouch = earliest(cmp.Or(t.contact.outOfTouch, since), since)
+		t.contact.outOfTouch = instant.Earliest(cmp.Or(t.contact.outOfTouch, since), since)
 		t.opts.Ledger.Raise(nodeKey(apiServer), coverage.CauseOf(t.api.lost, coverage.DiscoveryLost), since)
 	}
 	read, t.api.read, t.api.lost, t.api.lostSince = t.api.read, nil, nil, time.Time{}

@@ -8,6 +8,7 @@ import (
 	"github.com/sightline-runtime/sightline/bpf"
 	"github.com/sightline-runtime/sightline/coverage"
 	"github.com/sightline-runtime/sightline/internal/engine"
+	"github.com/sightline-runtime/sightline/internal/instant"
 	"github.com/sightline-runtime/sightline/internal/rootfs"
 	"github.com/sightline-runtime/sightline/internal/workload"
 	"github.com/sightline-runtime/sightline/policy"
@@ -67,10 +68,10 @@ func (t *Tracker) arm(ctx context.Context, p *pod, c *instance, held bool) {
 
 	if c.since = time.Now(); !held || c.found == nil || !c.found.Waiting() {
 		if c.since = began; c.found != nil {
-			c.Started = earliest(c.Started, c.found.Started) // a runtime dates the start afterwards
+			c.Started = instant.Earliest(c.Started, c.found.Started) // a runtime dates the start afterwards
 		}
 		for _, d := range p.demands(opts.Name) {
-			c.since = earliest(c.since, t.dueSince(d, c.Started, c.Judged))
+			c.since = instant.Earliest(c.since, t.dueSince(d, c.Started, c.Judged))
 		}
 	} else if c.member != nil {
 		c.member.Begin(c.since, true)
@@ -131,11 +132,11 @@ func (t *Tracker) recordOverdue(ctx context.Context, name string, before coverin
 // dueSince returns since when something that lacks a demand should have had it. It is judged if it
 // has been through the policies and rules before.
 func (t *Tracker) dueSince(d demand, started time.Time, judged bool) time.Time {
-	since := latest(started, d.created)
+	since := instant.Latest(started, d.created)
 	if judged && !d.first {
-		since = latest(since, t.contact.inTouchUntil())
+		since = instant.Latest(since, t.contact.inTouchUntil())
 	}
-	return earliest(since, time.Now())
+	return instant.Earliest(since, time.Now())
 }
 
 // noteResolution keeps a gap open for as long as a behavior's rules are not all that they should be.
@@ -158,18 +159,4 @@ func (t *Tracker) noteResolution(opts engine.SubjectOptions, resolved bool) {
 			t.opts.Ledger.Resolve(key, coverage.RuleError)
 		}
 	}
-}
-
-func earliest(a, b time.Time) time.Time {
-	if b.Before(a) {
-		return b
-	}
-	return a
-}
-
-func latest(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }

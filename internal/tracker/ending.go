@@ -8,27 +8,25 @@ import (
 
 	"github.com/sightline-runtime/sightline/coverage"
 	"github.com/sightline-runtime/sightline/internal/engine"
+	"github.com/sightline-runtime/sightline/internal/instant"
 )
-
-// startLag is how long after a container's first instruction a busy runtime may date its start.
-const startLag = 5 * time.Second
 
 // recordMissed gives a gap to a container that ran and ended without being found.
 func (t *Tracker) recordMissed(p *pod, c *instance) {
 	c.missed = false
-	started := earliest(c.Started, c.Ended).Add(-startLag)
+	started := instant.Earliest(c.Started, c.Ended).Add(-instant.StartLag)
 	if p.Created.Before(c.Ended) {
-		started = latest(started, p.Created)
+		started = instant.Latest(started, p.Created)
 	}
 	since := map[coverage.Key]time.Time{}
 	cause, unlearned := late("it had ended when the agent looked for it"), c.Ended
 	for _, d := range p.demands(p.subject(c)) {
 		due := t.dueSince(d, started, false)
 		for _, key := range d.keys {
-			since[key] = earliest(cmp.Or(since[key], c.Ended), due)
+			since[key] = instant.Earliest(cmp.Or(since[key], c.Ended), due)
 		}
 		if d.detector != nil && d.detector.Learns() {
-			unlearned = earliest(unlearned, due)
+			unlearned = instant.Earliest(unlearned, due)
 		}
 	}
 	for _, key := range p.keys(p.subject(c)) {
@@ -43,7 +41,7 @@ func (t *Tracker) recordMissed(p *pod, c *instance) {
 
 // endOf returns when a container ended, or zero if it may be running.
 func (t *Tracker) endOf(p *pod, c *instance) time.Time {
-	ended := earliest(cmp.Or(c.exited, time.Now()), time.Now())
+	ended := instant.Earliest(cmp.Or(c.exited, time.Now()), time.Now())
 	switch {
 	case c.found != nil:
 		if populated, _ := c.found.Cgroup.Populated(); populated || c.found.Cgroup.Running() {
@@ -97,7 +95,7 @@ func (t *Tracker) finishEnded(ctx context.Context) {
 			switch {
 			case c.Ended.IsZero() || g.Cause.Reason == coverage.EventsDropped:
 			case g.Start.Before(c.Ended):
-				g.End = earliest(g.End, c.Ended)
+				g.End = instant.Earliest(g.End, c.Ended)
 			case unfound:
 				continue
 			}

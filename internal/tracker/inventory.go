@@ -9,6 +9,7 @@ import (
 
 	"github.com/sightline-runtime/sightline/coverage"
 	"github.com/sightline-runtime/sightline/internal/container"
+	"github.com/sightline-runtime/sightline/internal/instant"
 	"github.com/sightline-runtime/sightline/internal/journal"
 	"github.com/sightline-runtime/sightline/internal/selection"
 	"github.com/sightline-runtime/sightline/internal/workload"
@@ -128,7 +129,7 @@ func (t *Tracker) see(sighting workload.Pod) *pod {
 			c.guessed, c.Judged, p.containers = seen.Started.IsZero(), seen.Failed, append(p.containers, c)
 		}
 		if c.guessed && !seen.Started.IsZero() {
-			c.guessed, c.missed, c.Started = false, c.missed || c.Cgroup == 0 && !c.Ended.IsZero() && !seen.Failed, earliest(c.Started, seen.Started)
+			c.guessed, c.missed, c.Started = false, c.missed || c.Cgroup == 0 && !c.Ended.IsZero() && !seen.Failed, instant.Earliest(c.Started, seen.Started)
 		}
 		c.cgroupsPath, c.exited = cmp.Or(c.cgroupsPath, seen.CgroupsPath), cmp.Or(c.exited, seen.Ended)
 		c.Digest, c.RuntimeImage = cmp.Or(c.Digest, seen.Digest), cmp.Or(c.RuntimeImage, seen.RuntimeImage)

@@ -11,6 +11,7 @@ import (
 	"github.com/sightline-runtime/sightline/coverage"
 	"github.com/sightline-runtime/sightline/internal/engine"
 	"github.com/sightline-runtime/sightline/internal/host"
+	"github.com/sightline-runtime/sightline/internal/instant"
 	"github.com/sightline-runtime/sightline/internal/journal"
 )
 
@@ -35,7 +36,7 @@ func (t *Tracker) restore() {
 		t.opts.Warnings = append(t.opts.Warnings, err.Error())
 	}
 	if !alive.IsZero() {
-		alive = earliest(alive, t.began) // the clock may have been set back
+		alive = instant.Earliest(alive, t.began) // the clock may have been set back
 	}
 	t.earlier = earlierRun{alive, state.Boot != "" && state.Boot != t.boot, state.Host, map[*instance]bpf.Legacy{}}
 	t.contact.outOfTouch = cmp.Or(state.OutOfTouch, alive)
@@ -64,7 +65,7 @@ func (t *Tracker) restore() {
 	}
 	// What was open then is AgentDown from there on.
 	for _, stored := range state.Gaps {
-		stored.End = cmp.Or(stored.End, latest(alive, stored.Start))
+		stored.End = cmp.Or(stored.End, instant.Latest(alive, stored.Start))
 		t.backlog.Add(stored.Gap())
 	}
 }
@@ -126,11 +127,11 @@ func (t *Tracker) account(p *pod, c *instance, now time.Time) {
 		t.opts.Ledger.Start(name, now)
 	}
 
-	start := latest(t.earlier.alive, c.Started)
+	start := instant.Latest(t.earlier.alive, c.Started)
 	for _, key := range p.keys(name) {
 		enforcing := key.Kind == coverage.Enforcement
 		if !enforcing || !slices.Contains(c.Enforced, key.Behavior) || !legacy.Refused[engine.StreamOf(key.Behavior)] || legacy.Escaped {
-			t.backlog.Add(coverage.Gap{Key: key, Cause: journal.DownCause(t.earlier.rebooted, enforcing), Start: start, End: latest(start, end)})
+			t.backlog.Add(coverage.Gap{Key: key, Cause: journal.DownCause(t.earlier.rebooted, enforcing), Start: start, End: instant.Latest(start, end)})
 		}
 		if c.Escaped || legacy.Escaped {
 			t.opts.Ledger.Raise(key, engine.Escape(), now)

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/sightline-runtime/sightline/coverage"
+	"github.com/sightline-runtime/sightline/internal/instant"
 	"github.com/sightline-runtime/sightline/internal/workload"
 )
 
@@ -33,7 +34,7 @@ func (t *Tracker) coverSandbox(p *pod) {
 	}
 	since := time.Now()
 	for _, d := range p.demands("") {
-		since = earliest(since, t.dueSince(d, p.Created, p.sandboxJudged))
+		since = instant.Earliest(since, t.dueSince(d, p.Created, p.sandboxJudged))
 	}
 	for _, key := range keys {
 		if !slices.Contains(p.sandboxKeys, key) {
