@@ -10,7 +10,6 @@ import (
 	"testing"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/yaml"
 
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
 	lab "github.com/sightline-runtime/sightline/internal/lab/cluster"
@@ -55,8 +54,9 @@ func (s *site) awaitBaseline(t *testing.T, name string, phase v1alpha1.BaselineP
 }
 
 func describeGaps(b *v1alpha1.Baseline) string {
-	shown, _ := yaml.Marshal(b.Status.Gaps)
-	return fmt.Sprintf("%s is %s, with %d entries, the overflows %v and the gaps:\n%s", b.Name, b.Status.Completeness, b.Status.Entries, b.Status.Content.Overflowed, shown)
+	shown, _ := json.Marshal(b.Status.Gaps)
+	return fmt.Sprintf("%s is %s, with %d entries, the overflows %v and the gaps %s",
+		b.Name, b.Status.Completeness, b.Status.Entries, b.Status.Content.Overflowed, shown)
 }
 
 // awaitHost returns what a node reports of its host, once that has a baseline other than those given.
