@@ -66,7 +66,7 @@ func learned(t testing.TB, missed v1alpha1.Learned) *baseline.Index {
 // verdicts shows an operation to each watcher of its behavior.
 func verdicts(set watch.Set, v finding.Violation) (found []finding.Verdict) {
 	for _, w := range set.Watches {
-		if w.Behavior != v.Behavior {
+		if w.Behavior != v.Behavior || w.Watcher == nil {
 			continue
 		}
 		if verdict, ok := w.Watcher.See(v); ok {

@@ -3,13 +3,11 @@ package detect
 import (
 	"cmp"
 	"fmt"
-	"net/netip"
 	"slices"
 
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
 	"github.com/sightline-runtime/sightline/coverage"
 	"github.com/sightline-runtime/sightline/internal/baseline"
-	"github.com/sightline-runtime/sightline/internal/finding"
 	"github.com/sightline-runtime/sightline/internal/watch"
 	"github.com/sightline-runtime/sightline/policy"
 )
@@ -53,29 +51,15 @@ func Watches(s Subject) watch.Set {
 			waiting = cmp.Or(waiting, lack)
 			set.Standing[coverage.Baseline] = cmp.Or(waiting, s.Cause)
 		}
-		switch {
-		case lack.Reason == "":
+		if lack.Reason == "" {
 			set.Watches = append(set.Watches, s.watch(r))
-		case !slices.Contains(set.Behaviors(), r.Event):
-			set.Watches = append(set.Watches, idle(r))
+		} else {
+			// With no watcher, the rule's sources are still expected, and are ready when the baseline is.
+			set.Watches = append(set.Watches, watch.Watch{Behavior: r.Event, Domains: r.UsesNames()})
 		}
 	}
 	return set
 }
-
-// idle has the source of a rule that cannot be evaluated expected all the same, at the least cost.
-func idle(r *Rule) watch.Watch {
-	return watch.Watch{Watcher: nobody{}, Behavior: r.Event, Domains: r.UsesNames(), Only: watch.Targets{
-		Paths: []watch.Path{{Path: policy.Path{Form: policy.Named, Text: "sightline-idle"}}},
-		Peers: []policy.Network{{Prefix: netip.PrefixFrom(netip.IPv6Unspecified(), 128), Port: 1}},
-		Names: []policy.Domain{{Name: "idle.invalid"}},
-		Words: []string{"idle"},
-	}}
-}
-
-type nobody struct{}
-
-func (nobody) See(finding.Violation) (finding.Verdict, bool) { return finding.Verdict{}, false }
 
 // lack says why a rule that requires a baseline cannot be evaluated, or is zero.
 func (s *Subject) lack(r *Rule) coverage.Cause {
