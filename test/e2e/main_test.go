@@ -27,6 +27,7 @@ const (
 // The roles that the first argument can give this binary.
 const (
 	roleIsolate    = "isolate"
+	roleImage      = "image"
 	roleWorkload   = "workload"
 	roleSignals    = "signals"
 	roleNoNetAdmin = "without-net-admin"
@@ -42,7 +43,7 @@ func TestMain(m *testing.M) {
 
 func play(m *testing.M, args []string) error {
 	roles := map[string]func(args []string) error{
-		roleIsolate: isolate, roleWorkload: serveOperations, roleSignals: printSignals, roleNoNetAdmin: execWithoutNetAdmin,
+		roleIsolate: isolate, roleImage: enterImage, roleWorkload: serveOperations, roleSignals: printSignals, roleNoNetAdmin: execWithoutNetAdmin,
 	}
 	if len(args) > 0 && roles[args[0]] != nil {
 		if err := roles[args[0]](args[1:]); err != nil {
@@ -80,6 +81,7 @@ const (
 func (k kit) sightline() string { return filepath.Join(string(k), "sightline") }
 func (k kit) tests() string     { return filepath.Join(string(k), "e2e.test") }
 func (k kit) compat() string    { return filepath.Join(string(k), "compat") }
+func (k kit) rules() string     { return filepath.Join(string(k), "rules") }
 func (k kit) busybox() string   { return filepath.Join(string(k), "busybox") }
 
 func buildKit(dir string) error {
@@ -109,6 +111,9 @@ func buildKit(dir string) error {
 	}
 	if err := copyProgram(k.busybox(), filepath.Join(cache, "busybox")); err != nil {
 		return fmt.Errorf("%w (`make guests` installs busybox)", err)
+	}
+	if err := os.CopyFS(k.rules(), os.DirFS(moduleRoot+"/charts/sightline/rules")); err != nil {
+		return err
 	}
 	// Some tests run these programs as an unprivileged user.
 	for _, path := range []string{dir, k.sightline(), k.tests()} {

@@ -19,6 +19,7 @@ func registerOperations() {
 	for _, op := range []operation{
 		openFile{}, openDeep{}, openByRing{}, storm{}, runProgram{}, becomeProgram{}, runFromMemory{}, viaCompat{},
 		reach{}, ping6{}, serve{}, repeat{}, inChild{}, changeRoot{}, joinCgroup{}, daemon{}, hammer{},
+		openWith{}, dropProgram{}, attempt{}, giveAway{}, newName{}, askName{},
 	} {
 		gob.Register(op)
 	}
