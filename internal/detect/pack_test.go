@@ -64,6 +64,10 @@ func TestPackPatterns(t *testing.T) {
 	}
 	rules := pack(t).Rules
 	for name, tc := range map[string]struct{ reported, quiet []finding.Violation }{
+		"unexpected-arguments": {
+			[]finding.Violation{did(coverage.Exec, "/bin/busybox", "ls", "-a"), did(coverage.Exec, "/bin/busybox")},
+			[]finding.Violation{did(coverage.Exec, "/bin/busybox", "ls", "-l"), did(coverage.Exec, "/bin/busybox", "sh"), did(coverage.Exec, "/bin/other")},
+		},
 		"service-account-token-read": {
 			[]finding.Violation{open("/run/secrets/eks.amazonaws.com/serviceaccount/token"), open("/var/run/secrets/azure/tokens/azure-identity-token"), open("/host" + projected)},
 			[]finding.Violation{open("/app/token"), open("/run/secrets/vault/token")},
@@ -74,10 +78,10 @@ func TestPackPatterns(t *testing.T) {
 			[]finding.Violation{open("/proc/self/task/9/environ"), open("/app/1/environ")},
 		},
 		"sensitive-file-link": {
-			[]finding.Violation{link("../../etc/gshadow-"), link("/etc/sudoers.d/a"), link("/home/a/.ssh/id_rsa"), link("/run/secrets/kubernetes.io/serviceaccount/token")},
+			[]finding.Violation{link("/host/etc/gshadow-"), link("/etc/sudoers.d/a"), link("/home/a/.ssh/id_rsa"), link("/run/secrets/kubernetes.io/serviceaccount/token")},
 			[]finding.Violation{link("/etc/shadow.4711"), link("/usr/share/netc/shadow"), link("/etc/sudoers.dist")},
 		},
-		"host-bpf-program-load":    {[]finding.Violation{by("/tmp/a", did(coverage.Syscall, "bpf"))}, []finding.Violation{by("/usr/sbin/runc", did(coverage.Syscall, "bpf"))}},
+		"host-bpf-program-load":    {[]finding.Violation{by("/tmp/a", did(coverage.Syscall, "bpf"))}, []finding.Violation{by("memfd:crun_cloned:/proc/self/exe", did(coverage.Syscall, "bpf"))}},
 		"host-program-from-memory": {[]finding.Violation{did(coverage.Exec, "memfd:")}, []finding.Violation{did(coverage.Exec, "memfd:runc_cloned:/proc/self/exe")}},
 		"host-unexpected-egress":   {[]finding.Violation{reach("198.51.100.1"), reach("2001:db8::1")}, []finding.Violation{reach("10.244.0.7"), reach("fd00::7")}},
 	} {

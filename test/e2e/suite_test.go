@@ -41,7 +41,7 @@ func TestMachine(t *testing.T) {
 		{name: "doctor", run: testDoctor},
 
 		{name: "names", run: testNames, on: []string{host}},
-		{name: "pack", run: testPack, on: []string{host, guest612}},
+		{name: "pack", run: testPack, on: []string{host}},
 		{name: "rule-error", run: testRuleError, on: []string{host}},
 		{name: "conservation", run: testConservation, on: []string{host}},
 

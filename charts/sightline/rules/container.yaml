@@ -18,13 +18,14 @@ kind: DetectionRule
 metadata:
   name: unexpected-arguments
 spec:
-  description: A known program is run with arguments that the baseline does not have, or with too many to compare.
+  description: A known program is run with arguments that the baseline does not have, or that were cut or missed.
   event: exec
   baseline: Required
   condition: >-
-    baseline.ranAs(event.exec.filename, event.exec.invoked) &&
-    !(event.exec.argvKnown && baseline.ran(event.exec.filename, event.exec.argv))
-  message: event.exec.filename + ' was run with unexpected arguments'
+    event.exec.argvKnown
+    ? baseline.ranAs(event.exec.filename, event.exec.invoked) && !baseline.ran(event.exec.filename, event.exec.argv)
+    : baseline.ran(event.exec.filename)
+  message: "event.exec.filename + ' was run with ' + (event.exec.argvKnown ? 'unexpected arguments' : 'arguments that are not all known')"
   severity: Low
   mitre: [TA0002, T1059]
   cooldown: 1m
@@ -264,7 +265,7 @@ spec:
   event: link
   condition: >-
     event.link.kind != 'rename' &&
-    event.link.source.matches('(^|/)(etc/(g?shadow-?|sudoers(\\.d(/.*)?)?)|\\.ssh/[^/]+|run/secrets/.*token)$')
+    event.link.source.matches('/(etc/(g?shadow-?|sudoers(\\.d(/.*)?)?)|\\.ssh/[^/]+|run/secrets/.*token)$')
   message: event.link.path + ' was made a ' + event.link.kind + ' link to ' + event.link.source
   severity: High
   mitre: [TA0006, T1003.008]

@@ -181,7 +181,7 @@ spec:
   targets: [bpf]
   condition: >-
     event.syscall.command == 5 &&
-    !event.program.matches('/(systemd|systemd-executor|runc|crun)$')
+    !event.program.matches('/(systemd|systemd-executor|runc|crun)$|^memfd:crun_cloned:')
   message: event.comm + ' tried to load a BPF program'
   severity: High
   mitre: [TA0005, T1014]
@@ -211,7 +211,7 @@ spec:
   event: link
   condition: >-
     event.link.kind != 'rename' &&
-    event.link.source.matches('(^|/)(etc/(g?shadow-?|sudoers(\\.d(/.*)?)?)|\\.ssh/[^/]+|run/secrets/.*token)$')
+    event.link.source.matches('/(etc/(g?shadow-?|sudoers(\\.d(/.*)?)?)|\\.ssh/[^/]+|run/secrets/.*token)$')
   message: event.link.path + ' was made a ' + event.link.kind + ' link to ' + event.link.source
   severity: High
   mitre: [TA0006, T1003.008]
