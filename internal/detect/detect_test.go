@@ -225,7 +225,7 @@ func TestMessage(t *testing.T) {
 	set := detect.Watches(detect.Subject{Rules: []*detect.Rule{r}})
 	for more, message := range map[string]string{
 		"\xff ":                   "\xff --password=REDACTED",
-		strings.Repeat("é", 1000): strings.Repeat("é", 510) + "…",
+		strings.Repeat("é", 1000): strings.Repeat("é", 512),
 	} {
 		want := []finding.Verdict{{Policy: "r", Generation: 2, Action: finding.Reported, Detection: &finding.Detection{
 			Severity: v1alpha1.SeverityHigh, MITRE: []string{"T1059"}, Message: message, Cooldown: time.Minute,

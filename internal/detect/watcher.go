@@ -3,11 +3,11 @@ package detect
 import (
 	"cmp"
 	"time"
-	"unicode/utf8"
 
 	"github.com/sightline-runtime/sightline/coverage"
 	"github.com/sightline-runtime/sightline/internal/baseline"
 	"github.com/sightline-runtime/sightline/internal/finding"
+	"github.com/sightline-runtime/sightline/internal/text"
 	"github.com/sightline-runtime/sightline/policy"
 )
 
@@ -60,7 +60,7 @@ func (w *watcher) See(v finding.Violation) (finding.Verdict, bool) {
 	}
 	return finding.Verdict{
 		Policy: r.Name, Generation: r.Generation, Action: finding.Reported,
-		Detection: &finding.Detection{Severity: r.Severity, MITRE: r.MITRE, Message: shorten(message), Cooldown: r.Cooldown},
+		Detection: &finding.Detection{Severity: r.Severity, MITRE: r.MITRE, Message: text.Head(message, maxMessage), Cooldown: r.Cooldown},
 	}, true
 }
 
@@ -69,21 +69,6 @@ func (w *watcher) fail(err error, at time.Time) {
 	key := coverage.Key{Subject: w.subject, Behavior: coverage.Rule, Kind: coverage.Observation}
 	cause := coverage.Cause{Reason: coverage.RuleError, Message: "rule " + w.rule.Name + ": " + err.Error()}
 	w.ledger.Record(key, cause, at.Add(-repeatDelay), time.Time{})
-}
-
-// shorten cuts between characters, and leaves alone the bytes that are not UTF-8.
-func shorten(message string) string {
-	if len(message) <= maxMessage {
-		return message
-	}
-	const ellipsis = "…"
-	end := maxMessage - len(ellipsis)
-	for range utf8.UTFMax - 1 {
-		if !utf8.RuneStart(message[end]) {
-			end--
-		}
-	}
-	return message[:end] + ellipsis
 }
 
 // lookups is an index as expressions ask it.

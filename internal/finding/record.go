@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
@@ -154,12 +153,12 @@ func (r *Record) Within(size int) *Record {
 		cut := *r
 		cut.Truncated, cut.Process.Args = true, slices.Clone(r.Process.Args)
 		for _, s := range []*string{&cut.Target, &cut.Message, &cut.Domain, &cut.ALPN, &cut.Image, &cut.Process.Path} {
-			*s = head(*s, keep)
+			*s = text.Head(*s, keep)
 		}
 		left := keep
 		for i, arg := range cut.Process.Args {
 			if len(arg) >= left {
-				cut.Process.Args, cut.Process.ArgsCut = append(cut.Process.Args[:i], head(arg, left)), true
+				cut.Process.Args, cut.Process.ArgsCut = append(cut.Process.Args[:i], text.Head(arg, left)), true
 				break
 			}
 			left -= len(arg) + 1
@@ -168,5 +167,3 @@ func (r *Record) Within(size int) *Record {
 	}
 	return fitted
 }
-
-func head(s string, size int) string { return strings.ToValidUTF8(s[:min(len(s), size)], "") }

@@ -38,6 +38,19 @@ func Original(s string) string {
 // Shown is Safe for text that has been through Exact.
 func Shown(s string) string { return Safe(Original(s)) }
 
+// Head returns at most size bytes from the start of s, and never a part of a character.
+func Head(s string, size int) string {
+	if len(s) <= size {
+		return s
+	}
+	for end := size; end >= 0 && end > size-utf8.UTFMax; end-- {
+		if utf8.RuneStart(s[end]) {
+			return s[:end]
+		}
+	}
+	return s[:size]
+}
+
 // Words renders a command line on one line, quoting each word whose bounds would be unclear.
 func Words(words []string) string {
 	quoted := make([]string, len(words))

@@ -14,6 +14,14 @@ func TestWords(t *testing.T) {
 	}
 }
 
+func TestHead(t *testing.T) {
+	for s, want := range map[string]string{"abcd": "abcd", "abcde": "abcd", "a😀": "a", "éé\xff": "éé", "\x80\x80\x80\x80\x80": "\x80\x80\x80\x80"} {
+		if got := Head(s, 4); got != want {
+			t.Errorf("%q: got %q, want %q", s, got, want)
+		}
+	}
+}
+
 // FuzzEscaping checks that no output can act on a terminal, and that each still tells what the input was.
 func FuzzEscaping(f *testing.F) {
 	for _, seed := range []string{"/plain path", "a\nb", "\x1b]0;x\a", "\xff", "\u009b31m", "\u202egpj", `"quoted"`, "\x7f", "\U000e0041"} {

@@ -15,6 +15,7 @@ import (
 	"github.com/sightline-runtime/sightline/internal/backlog"
 	"github.com/sightline-runtime/sightline/internal/engine"
 	"github.com/sightline-runtime/sightline/internal/selection"
+	"github.com/sightline-runtime/sightline/internal/text"
 	"github.com/sightline-runtime/sightline/internal/workload"
 )
 
@@ -106,9 +107,7 @@ func (t *Tracker) reportPolicies(pods []*pod) (reports []v1alpha1.PolicyReport) 
 	return reports
 }
 
-func shorten(warning string) string {
-	return strings.ToValidUTF8(warning[:min(len(warning), maxWarningBytes)], "")
-}
+func shorten(warning string) string { return text.Head(warning, maxWarningBytes) }
 
 // reportPods also notes in each container what the journal is to say of its coverage.
 func reportPods(pods []*pod, statuses map[string][]coverage.Status) (reports []v1alpha1.PodReport, summary string) {
