@@ -85,7 +85,7 @@ func (c *course) hear(n news) {
 	if c.heard = n; n.sighting == nil {
 		return
 	}
-	if c.uid != "" && c.uid != n.uid {
+	if c.uid != "" && c.uid != n.uid || c.completed && !n.completed {
 		c.lesson, c.edition = lesson{continuous: true}, c.edition+1
 		for _, m := range c.members {
 			m.restart()
@@ -237,6 +237,7 @@ func (c *course) finish() {
 		c.miss(m)
 	}
 	for _, m := range c.members {
+		m.since = cmp.Or(m.since, m.joined)
 		c.keep(c.missed(m), v1alpha1.Learned{Content: m.learner.Content()})
 	}
 	c.closing, c.final = false, true

@@ -147,6 +147,7 @@ func (m *Member) Leave() {
 }
 
 // settle begins to count a subject that was running already, once its sources and its audit are in.
+// If that takes too long, the wait counts too, as the gap that it is.
 func (m *Member) settle() {
 	if !m.since.IsZero() || m.learner == nil {
 		return
@@ -155,8 +156,10 @@ func (m *Member) settle() {
 		return g.End.IsZero() && g.Cause.Reason != coverage.KernelUnsupported && g.Cause.Reason.State() != coverage.Degraded &&
 			slices.Contains(baseline.Behaviors(), g.Key.Behavior)
 	})
-	if !waiting || time.Since(m.joined) > patience {
+	if !waiting {
 		m.since = time.Now()
+	} else if time.Since(m.joined) > patience {
+		m.since = m.joined
 	}
 }
 

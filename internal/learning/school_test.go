@@ -237,6 +237,31 @@ func TestOnlyGapsInTheWindowCount(t *testing.T) {
 	})
 }
 
+func TestReplicaThatIsNeverCoveredIsAGap(t *testing.T) {
+	for _, left := range []time.Duration{patience / 2, period} {
+		inBubble(t, func(n *node) {
+			n.start("a", web())
+			n.pass(period - left)
+			n.Join("blind", time.Now().Add(-time.Hour)).Describe(web())
+			n.gaps = []coverage.Gap{gap("blind", coverage.AttachFailed, time.Now(), time.Time{})}
+			n.pass(left + 3*time.Second)
+			n.want("", coverage.AttachFailed)
+		})
+	}
+}
+
+func TestBaselineThatIsSetBackToLearningIsLearnedAgain(t *testing.T) {
+	inBubble(t, func(n *node) {
+		m := n.start("a", web())
+		n.complete()
+		n.cluster.Put(baseline.New(web(), v1alpha1.PhaseLearning, v1alpha1.Learned{}))
+		n.pass(2 * time.Second)
+		call(m, "read")
+		n.pass(period + 3*time.Second)
+		n.want("read")
+	})
+}
+
 func TestReplicasShareOneWindow(t *testing.T) {
 	inBubble(t, func(one *node) {
 		first := one.start("a", web())
