@@ -42,7 +42,7 @@ type Event struct {
 	Parents []string
 	// Flags are an open's, by name.
 	Flags []string
-	// Invoked is an exec's first argument, if that is known.
+	// Invoked is an exec's first argument or, as in `busybox ls`, the one that chooses the applet.
 	Invoked string
 	// Origin says where an exec's file lies: "image", "elsewhere" or "unknown".
 	Origin string

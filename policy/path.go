@@ -100,3 +100,16 @@ func IsMultiCall(file string) bool {
 		return strings.HasPrefix(name, known)
 	})
 }
+
+// Invoked returns the name that a program was run by, if that is known: argv[0] or, as in `busybox ls`,
+// the argument that chooses the applet.
+func Invoked(file string, args []string) string {
+	switch {
+	case len(args) == 0:
+		return ""
+	case len(args) > 1 && IsMultiCall(file) && IsMultiCall(args[0]):
+		return args[1]
+	default:
+		return args[0]
+	}
+}

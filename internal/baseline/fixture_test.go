@@ -114,7 +114,7 @@ func randomOperations(r *rand.Rand, count int) (all []finding.Violation) {
 		}
 		switch r.IntN(12) {
 		case 0:
-			all = append(all, exec(pick(r, file, "/bin/busybox", "memfd:x"), pick(r, "ls", "cat"), name()))
+			all = append(all, exec(pick(r, file, "/bin/busybox", "memfd:x"), pick(r, "ls", "cat", "busybox"), pick(r, name(), "busybox")))
 		case 1:
 			all = append(all, reach(fmt.Sprintf(pick(r, "192.0.2.%d:%d", "[2001:db8::%d]:%d"), r.IntN(5), r.IntN(3)), pick(r, "", "a.example", "b.1", "?\xff")))
 		case 2:

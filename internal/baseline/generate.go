@@ -17,6 +17,14 @@ type Allowance struct {
 	Behaviors []v1alpha1.Behavior
 	// Notes tell where a policy cannot say the same as the baseline. They are sorted, and safe to print.
 	Notes []string
+
+	// widened has the entries that each value stands for, where it allows more than they do.
+	widened map[widening][]string
+}
+
+type widening struct {
+	behavior coverage.Behavior
+	value    policy.Path
 }
 
 // Allow returns default denies of exec, open and network that allow what any of some baselines knows.
@@ -28,7 +36,7 @@ func Allow(baselines ...*v1alpha1.Baseline) Allowance {
 			notLearned[behavior] = true
 		}
 	}
-	var a Allowance
+	a := Allowance{widened: map[widening][]string{}}
 	for _, behavior := range []coverage.Behavior{coverage.Exec, coverage.Open, coverage.Network} {
 		switch {
 		case notLearned[behavior]:
@@ -40,6 +48,13 @@ func Allow(baselines ...*v1alpha1.Baseline) Allowance {
 		default:
 			a.Behaviors = append(a.Behaviors, v1alpha1.Behavior{Network: a.peers(s)})
 		}
+	}
+	for to, entries := range a.widened {
+		more := ""
+		if len(entries) > 1 {
+			more = fmt.Sprintf(" and %d more", len(entries)-1)
+		}
+		a.note(to.behavior, to.value.String(), "is wider than what it stands for: %s%s", text.Safe(entries[0]), more)
 	}
 	a.Notes = sorted(a.Notes)
 	return a
@@ -113,7 +128,8 @@ func (a *Allowance) value(behavior coverage.Behavior, at place) []policy.Path {
 		return nil
 	}
 	if value.String() != at.text {
-		a.note(behavior, at.text, "is widened to %s", text.Safe(value.String()))
+		to := widening{behavior, value}
+		a.widened[to] = append(a.widened[to], at.text)
 	}
 	return []policy.Path{value}
 }

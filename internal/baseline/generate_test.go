@@ -46,19 +46,20 @@ func TestAPolicyAllowsWhatWasSeenOrSaysThatItDoesNot(t *testing.T) {
 
 func TestWhatAPolicyCannotSayIsNoted(t *testing.T) {
 	first := completed(learn(exec("/bin/busybox", "ls"), exec("memfd:x", "x"), exec("/tmp/go-build123456789/main", "main"), reach("192.0.2.1:0", "")))
-	second := completed(learn(open("/proc/77/stat", read), open("/etc/sedAb12Cd", mkstemp), open("/tmp/tmp.abcdefghij", mkstemp), open("/tmp/a", read),
+	second := completed(learn(open("/proc/77/stat", read), open("/etc/sedAb12Cd", mkstemp), open("/tmp/tmp.abcdefghij", mkstemp), open("/tmp/a", read), open("/tmp/job.7", read),
+
 		reach("192.0.2.2:443", "a.example"), reach("192.0.2.3:443", "a.example")))
 	a := Allow(first, second)
 	equal(t, "allowed", [][]string{a.Behaviors[0].Exec.Allow.Values, a.Behaviors[1].Open.Allow.Values, a.Behaviors[2].Network.Allow.Values},
 		[][]string{{"**/main", "/bin/busybox"}, {"**/stat", "/tmp/**"}, {"192.0.2.1", "a.example:443"}})
 	equal(t, "notes", a.Notes, []string{
+		"exec **/main is wider than what it stands for: /tmp/go-build<n>/main",
 		"exec /bin/busybox is allowed by every name; to allow some of them, list their links instead",
-		"exec /tmp/go-build<n>/main is widened to **/main",
 		"exec memfd:x is left out, and will be refused: a policy cannot name it",
 		"network 192.0.2.1 is allowed on every port, since it was reached by a protocol that has none",
+		"open **/stat is wider than what it stands for: /proc/<n>/stat",
 		"open /etc/sed?????? is left out, and will be refused: /etc/** would cover sensitive files",
-		"open /proc/<n>/stat is widened to **/stat",
-		"open /tmp/tmp.?????????? is widened to /tmp/**",
+		"open /tmp/** is wider than what it stands for: /tmp/job.<n> and 1 more",
 	})
 
 	first.Status.NotLearned = []coverage.Behavior{coverage.Network}

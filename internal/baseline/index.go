@@ -11,6 +11,7 @@ import (
 	"github.com/sightline-runtime/sightline/coverage"
 	"github.com/sightline-runtime/sightline/internal/finding"
 	"github.com/sightline-runtime/sightline/internal/text"
+	"github.com/sightline-runtime/sightline/policy"
 )
 
 // Index answers questions about a Completed baseline. It never changes.
@@ -84,9 +85,9 @@ func (x *Index) Learned(behavior coverage.Behavior) bool {
 // Ran reports whether a program was run.
 func (x *Index) Ran(file string) bool { return x.set.ran(file, func(program) bool { return true }) }
 
-// RanAs is Ran, but tells the applets of a multi-call binary apart by their argv[0].
-func (x *Index) RanAs(file, argv0 string) bool {
-	applet := appletOf(file, argv0)
+// RanAs is Ran, but tells the applets of a multi-call binary apart by what [policy.Invoked] gives.
+func (x *Index) RanAs(file, invoked string) bool {
+	applet := appletOf(file, invoked)
 	return x.set.ran(file, func(p program) bool { return p[applet] != nil })
 }
 
@@ -96,7 +97,7 @@ func (x *Index) RanWith(file string, args []string) bool {
 	if len(args) == 0 {
 		return false
 	}
-	applet, line := appletOf(file, args[0]), commandLine(args)
+	applet, line := appletOf(file, policy.Invoked(file, args)), commandLine(args)
 	return x.set.ran(file, func(p program) bool { return p[applet] != nil && p[applet].lines[line] })
 }
 
@@ -164,7 +165,7 @@ func (x *Index) Knows(v finding.Violation) bool {
 		if len(v.Process.Args) == 0 {
 			return x.Ran(v.Target)
 		}
-		return x.RanAs(v.Target, v.Process.Args[0])
+		return x.RanAs(v.Target, policy.Invoked(v.Target, v.Process.Args))
 	case coverage.Network:
 		return x.ReachedPort(v.Flow.Peer.Addr(), v.Flow.Peer.Port()) || x.ReachedNamePort(v.Flow.Domain, v.Flow.Peer.Port())
 	default:

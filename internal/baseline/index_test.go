@@ -28,25 +28,26 @@ func TestNoLookupIgnoresAnArgument(t *testing.T) {
 	}
 	x, one, two := index(t, learned), netip.MustParseAddr("::ffff:192.0.2.1"), netip.MustParseAddr("192.0.2.2")
 	for name, answers := range map[string][2]bool{
-		"Ran":               {x.Ran("/usr/bin/curl"), x.Ran("/usr/bin/wget")},
-		"RanAs":             {x.RanAs("/bin/busybox", "ls"), x.RanAs("/bin/busybox", "nc")},
-		"RanAs, one name":   {x.RanAs("/usr/bin/curl", "other"), x.RanAs("/usr/bin/wget", "curl")},
-		"RanWith":           {x.RanWith("/usr/bin/curl", []string{"curl", "--password=new", "-o", "/tmp/tmp.0123456789"}), x.RanWith("/usr/bin/curl", []string{"curl"})},
-		"RanWith, long":     {x.RanWith("/usr/bin/curl", []string{"curl", long + "a"}), x.RanWith("/usr/bin/curl", []string{"curl", long + "b"})},
-		"Opened":            {x.Opened("/etc/hosts"), x.Opened(finding.Unresolved)},
-		"OpenedWith":        {x.OpenedWith("/etc/hosts", read), x.OpenedWith("/etc/hosts", read|write)},
-		"UsedSyscall":       {x.UsedSyscall("rt_sigaction"), x.UsedSyscall("ptrace")},
-		"companions":        {x.UsedSyscall("rt_sigreturn"), x.UsedSyscall("futex")},
-		"UsedCapability":    {x.UsedCapability("CAP_NET_RAW"), x.UsedCapability("SYS_ADMIN")},
-		"Reached":           {x.Reached(one), x.Reached(two)},
-		"ReachedPort":       {x.ReachedPort(one, 443), x.ReachedPort(one, 80)},
-		"ReachedName":       {x.ReachedName("A.example."), x.ReachedName("")},
-		"ReachedNamePort":   {x.ReachedNamePort("a.example", 443), x.ReachedNamePort("a.example", 80)},
-		"Asked":             {x.Asked("A.EXAMPLE."), x.Asked("b.example")},
-		"Accepted":          {x.Accepted("TCP", 8080), x.Accepted("udp", 8080)},
-		"Knows, by name":    {x.Knows(reach("192.0.2.2:443", "a.example")), x.Knows(reach("192.0.2.2:443", ""))},
-		"Knows, an applet":  {x.Knows(exec("/bin/busybox", "ls", "/")), x.Knows(exec("/bin/busybox", "nc"))},
-		"Learned behaviors": {x.Learned(coverage.Syscall), x.Learned(coverage.Link)},
+		"Ran":                {x.Ran("/usr/bin/curl"), x.Ran("/usr/bin/wget")},
+		"RanAs":              {x.RanAs("/bin/busybox", "ls"), x.RanAs("/bin/busybox", "nc")},
+		"RanAs, one name":    {x.RanAs("/usr/bin/curl", "other"), x.RanAs("/usr/bin/wget", "curl")},
+		"RanWith":            {x.RanWith("/usr/bin/curl", []string{"curl", "--password=new", "-o", "/tmp/tmp.0123456789"}), x.RanWith("/usr/bin/curl", []string{"curl"})},
+		"RanWith, long":      {x.RanWith("/usr/bin/curl", []string{"curl", long + "a"}), x.RanWith("/usr/bin/curl", []string{"curl", long + "b"})},
+		"Opened":             {x.Opened("/etc/hosts"), x.Opened(finding.Unresolved)},
+		"OpenedWith":         {x.OpenedWith("/etc/hosts", read), x.OpenedWith("/etc/hosts", read|write)},
+		"UsedSyscall":        {x.UsedSyscall("rt_sigaction"), x.UsedSyscall("ptrace")},
+		"companions":         {x.UsedSyscall("rt_sigreturn"), x.UsedSyscall("futex")},
+		"UsedCapability":     {x.UsedCapability("CAP_NET_RAW"), x.UsedCapability("SYS_ADMIN")},
+		"Reached":            {x.Reached(one), x.Reached(two)},
+		"ReachedPort":        {x.ReachedPort(one, 443), x.ReachedPort(one, 80)},
+		"ReachedName":        {x.ReachedName("A.example."), x.ReachedName("")},
+		"ReachedNamePort":    {x.ReachedNamePort("a.example", 443), x.ReachedNamePort("a.example", 80)},
+		"Asked":              {x.Asked("A.EXAMPLE."), x.Asked("b.example")},
+		"Accepted":           {x.Accepted("TCP", 8080), x.Accepted("udp", 8080)},
+		"Knows, by name":     {x.Knows(reach("192.0.2.2:443", "a.example")), x.Knows(reach("192.0.2.2:443", ""))},
+		"Knows, an applet":   {x.Knows(exec("/bin/busybox", "ls", "/")), x.Knows(exec("/bin/busybox", "nc"))},
+		"Knows, by argument": {x.Knows(exec("/bin/busybox", "/bin/busybox", "ls")), x.Knows(exec("/bin/busybox", "/bin/busybox", "nc"))},
+		"Learned behaviors":  {x.Learned(coverage.Syscall), x.Learned(coverage.Link)},
 	} {
 		equal(t, name, answers, [2]bool{true, false})
 	}
@@ -64,8 +65,9 @@ func TestCommandLinesBeyondTheBoundAreNotKnown(t *testing.T) {
 
 // staysInKernel is what the kernel does with Known, in the terms of the reference matcher.
 func staysInKernel(known watch.Targets, v finding.Violation) bool {
+	argv0 := base(append(v.Process.Args, "")[0])
 	names := func(values ...policy.Path) bool {
-		return len(policy.Set{{Exec: policy.Rules[policy.Path]{Deny: values}}}.Exec(v.Target, base(argv0(v.Process)))) > 0
+		return len(policy.Set{{Exec: policy.Rules[policy.Path]{Deny: values}}}.Exec(v.Target, argv0)) > 0
 	}
 	matched, flags := false, v.Flags
 	for _, p := range known.Paths {

@@ -85,7 +85,8 @@ func (x *Index) knownExecs() (known []watch.Path) {
 			continue
 		}
 		for _, applet := range slices.Sorted(maps.Keys(p)) {
-			if applet != "" {
+			// The kernel goes by argv[0], so there the binary's own name would stand for every applet.
+			if applet != "" && !policy.IsMultiCall(applet) {
 				known = append(known, watch.Path{Path: policy.Path{Form: policy.Applet, Text: at.text + "/" + applet}})
 			} else if !policy.IsMultiCall(at.text) {
 				known = append(known, watch.Path{Path: policy.Path{Text: at.text}})

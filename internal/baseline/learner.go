@@ -8,6 +8,7 @@ import (
 	"github.com/sightline-runtime/sightline/internal/finding"
 	"github.com/sightline-runtime/sightline/internal/text"
 	"github.com/sightline-runtime/sightline/internal/watch"
+	"github.com/sightline-runtime/sightline/policy"
 )
 
 // slack is how many bytes a learner takes in before it collapses and trims what it has.
@@ -81,7 +82,7 @@ func (l *Learner) add(v finding.Violation, line string) bool {
 		addFlags(s.opens, place{text: v.Target}, v.Flags)
 		return true
 	case coverage.Exec:
-		applet := appletOf(v.Target, argv0(v.Process))
+		applet := appletOf(v.Target, policy.Invoked(v.Target, v.Process.Args))
 		if s.ran(v.Target, func(p program) bool {
 			return p[applet] != nil && (line == "" || p[applet].more || p[applet].lines[line])
 		}) {
@@ -96,13 +97,6 @@ func (l *Learner) add(v finding.Violation, line string) bool {
 	default:
 		return s.words[v.Behavior] != nil && insert(s.words[v.Behavior], text.Exact(v.Target))
 	}
-}
-
-func argv0(p *finding.Process) string {
-	if len(p.Args) == 0 {
-		return ""
-	}
-	return p.Args[0]
 }
 
 func insert[K comparable](keys map[K]bool, key K) (isNew bool) {

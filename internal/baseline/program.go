@@ -36,12 +36,12 @@ func (p program) add(other program) {
 	}
 }
 
-// appletOf returns what a multi-call binary does when it has a certain argv[0], and "" for other programs.
-func appletOf(file, argv0 string) string {
+// appletOf returns what a multi-call binary does when it is invoked by a name, and "" for other programs.
+func appletOf(file, invoked string) string {
 	if !policy.IsMultiCall(file) {
 		return ""
 	}
-	name := strings.TrimPrefix(base(argv0), "-") // a login shell's starts with a dash
+	name := strings.TrimPrefix(base(invoked), "-") // a login shell's starts with a dash
 	return text.Exact(name[:min(len(name), maxLineLen)])
 }
 

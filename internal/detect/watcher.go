@@ -41,7 +41,7 @@ func (w *watcher) See(v finding.Violation) (finding.Verdict, bool) {
 	// The condition judges the real arguments, but a message or an error leaves the node.
 	if r.ReadsArguments() && len(v.Process.Args) > 0 {
 		args := finding.Redact(v.Process.Args)
-		if event.Invoked = args[0]; event.Argv != nil {
+		if event.Invoked = policy.Invoked(v.Target, args); event.Argv != nil {
 			event.Argv = args
 		}
 		if err != nil {

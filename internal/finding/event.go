@@ -18,7 +18,7 @@ func (v Violation) Event(pod *policy.Pod) policy.Event {
 		e.Domain = v.Target
 	}
 	if len(p.Args) > 0 {
-		if e.Invoked = p.Args[0]; !p.ArgsCut {
+		if e.Invoked = policy.Invoked(v.Target, p.Args); !p.ArgsCut {
 			e.Argv = p.Args
 		}
 	}

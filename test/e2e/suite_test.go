@@ -45,6 +45,11 @@ func TestMachine(t *testing.T) {
 		{name: "rule-error", run: testRuleError, on: []string{host}},
 		{name: "conservation", run: testConservation, on: []string{host}},
 
+		{name: "baseline", run: testBaseline, on: []string{host, guest612}},
+		{name: "learning", run: testLearning, on: []string{host}},
+		{name: "partial-baseline", run: testPartialBaseline, on: []string{host}},
+		{name: "baseline-errors", run: testBaselineErrors, on: []string{host}},
+
 		{name: "no-bpf-lsm", run: testInactiveLSM, on: []string{guestNoLSM}},
 		{name: "no-trampolines", run: testNoTrampolines, on: []string{guest61}},
 		{name: "btf", run: testBTF, on: []string{guest61}},

@@ -3,7 +3,7 @@
 # In a cluster it holds only for the pods that are given the label of its podSelector.
 # - exec /bin/busybox is allowed by every name; to allow some of them, list their links instead
 # - network 2001:db8::1 is allowed on every port, since it was reached by a protocol that has none
-# - open /tmp/tmp.?????????? is widened to /tmp/**
+# - open /tmp/** is wider than what it stands for: /tmp/tmp.??????????
 apiVersion: sightline.dev/v1alpha1
 kind: RuntimePolicy
 metadata:
