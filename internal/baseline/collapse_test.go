@@ -183,3 +183,15 @@ func FuzzVary(f *testing.F) {
 		}
 	})
 }
+
+// BenchmarkContent is what one new path costs a learner that is near its bound, when it is next read.
+func BenchmarkContent(b *testing.B) {
+	l := NewLearner(LearnerOptions{})
+	for i := range 6000 {
+		l.See(open(fmt.Sprintf("/usr/share/app/part%d/folder%d/file%d.json", i/400, i/20%20, i%20), read))
+	}
+	for b.Loop() {
+		l.content = nil
+		equal(b, "entries", len(l.Content().Opens), 6000)
+	}
+}

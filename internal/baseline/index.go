@@ -162,9 +162,6 @@ func (x *Index) Knows(v finding.Violation) bool {
 	case coverage.Open:
 		return x.OpenedWith(v.Target, v.Flags)
 	case coverage.Exec:
-		if len(v.Process.Args) == 0 {
-			return x.Ran(v.Target)
-		}
 		return x.RanAs(v.Target, policy.Invoked(v.Target, v.Process.Args))
 	case coverage.Network:
 		return x.ReachedPort(v.Flow.Peer.Addr(), v.Flow.Peer.Port()) || x.ReachedNamePort(v.Flow.Domain, v.Flow.Peer.Port())

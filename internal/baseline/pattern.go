@@ -38,7 +38,7 @@ func (p place) stored() v1alpha1.BaselinePath {
 // collapsible reports whether a pattern can be made of the place. Wildcards have no escape, so a
 // path that holds one stays as it is.
 func (p place) collapsible() bool {
-	return p.pattern || strings.HasPrefix(p.text, "/") && firstWildcard(p.text) < 0 && !sensitive(p.text)
+	return p.pattern || strings.HasPrefix(p.text, "/") && firstWildcard(p.text) < 0
 }
 
 func firstWildcard(s string) int {

@@ -53,7 +53,7 @@ func vary(file string, flags finding.OpenFlags, stable map[string]bool) string {
 		}
 		pattern.WriteString("/" + name)
 	}
-	if exposes(pattern.String()) {
+	if pattern.String() == file || sensitive(file) || exposes(pattern.String()) {
 		return file
 	}
 	return pattern.String()
@@ -79,8 +79,10 @@ func varyName(folder, name string, flags finding.OpenFlags, temporary bool) stri
 		}
 		return word.ReplaceAllStringFunc(name, varyNumber)
 	}
-	if varied, ok := blankGroup(tempName, name); ok {
-		return varied
+	if strings.HasPrefix(name, "tmp") || strings.HasPrefix(name, "sh-") { // which spares most names the template
+		if varied, ok := blankGroup(tempName, name); ok {
+			return varied
+		}
 	}
 	if !temporary && !created {
 		return name

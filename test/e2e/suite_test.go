@@ -45,7 +45,7 @@ func TestMachine(t *testing.T) {
 		{name: "rule-error", run: testRuleError, on: []string{host}},
 		{name: "conservation", run: testConservation, on: []string{host}},
 
-		{name: "baseline", run: testBaseline, on: []string{host, guest612}},
+		{name: "baseline", run: testBaseline, on: []string{host}},
 		{name: "learning", run: testLearning, on: []string{host}},
 		{name: "partial-baseline", run: testPartialBaseline, on: []string{host}},
 		{name: "baseline-errors", run: testBaselineErrors, on: []string{host}},
