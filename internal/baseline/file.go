@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	yamlv3 "go.yaml.in/yaml/v3"
@@ -20,6 +21,9 @@ import (
 )
 
 const maxFileSize = 8 << 20
+
+// spacedTime is the start of a time as YAML libraries write one, with a space for the T.
+var spacedTime = regexp.MustCompile(`("(?:start|until|end)":"\d{4}-\d\d-\d\d) `)
 
 // Read returns the baseline in a file, whatever its phase.
 func Read(path string) (*v1alpha1.Baseline, error) {
@@ -105,7 +109,7 @@ func toJSON(data []byte) ([]byte, error) {
 	if err != nil {
 		return nil, invalid(err)
 	}
-	return converted, nil
+	return spacedTime.ReplaceAll(converted, []byte("${1}T")), nil
 }
 
 // Write replaces a file in one step. It writes JSON if the name ends in .json, and YAML otherwise.

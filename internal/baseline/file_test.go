@@ -78,6 +78,7 @@ func TestFilesAsPeopleKeepThem(t *testing.T) {
 		"with markers": "# note\n---\n" + good + "---\n",
 		"from kubectl": strings.Replace(string(fromKubectl), "metadata:\n", "metadata:\n  resourceVersion: \"7\"\n", 1),
 		"reordered":    strings.Replace(good, "- execve\n    - openat", "- openat\n    - execve", 1),
+		"spaced times": strings.ReplaceAll(good, "02T03", "02 03"),
 		"no checksum":  regexp.MustCompile(`  checksum: .*\n`).ReplaceAllString(good, ""),
 	} {
 		got, err := Unmarshal([]byte(content))
