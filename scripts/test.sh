@@ -26,7 +26,7 @@ as_root() {
 	local without with packages
 	without=$(test_files "$1")
 	with=$(test_files "$2")
-	mapfile -t packages < <(comm -13 <(echo "$without") <(echo "$with") | cut -d ' ' -f 1)
+	mapfile -t packages < <(comm -13 <(echo "$without") <(echo "$with") | cut -d ' ' -f 1 | sort -r) # test/ takes longest
 	((${#packages[@]} > 0)) || die "No package has tests for the tags $2."
 
 	# The tests build programs. Root then reads the caller's modules, and adds none.
@@ -35,16 +35,16 @@ as_root() {
 	export GOFLAGS GOMODCACHE GOPROXY GOSUMDB
 	scripts/as-root.sh true # ask for the password before the output starts
 
-	go_test '^=== (PAUSE|CONT) ' -tags "$2" -p 1 -count=1 -exec "'$PWD/scripts/as-root.sh'" "${@:3}" "${packages[@]}"
+	go_test '^=== (PAUSE|CONT) ' -tags "$2" -count=1 -exec "'$PWD/scripts/as-root.sh'" "${@:3}" "${packages[@]}"
 }
 
 unit=(-race -tags apiserver)
 
 case ${1:-} in
 compile-unit) CGO_ENABLED=1 go list -export -deps -test "${unit[@]}" ./... >/dev/null ;;
-unit) CGO_ENABLED=1 go_test '^(=== (RUN|PAUSE|CONT|NAME) | *--- PASS: |PASS$)' "${unit[@]}" -timeout 20m "${@:2}" ./... ;;
-kernel) as_root '' kernel -timeout 45m "${@:2}" ;;
+unit) CGO_ENABLED=1 go_test '^(=== (RUN|PAUSE|CONT|NAME) | *--- PASS: |PASS$)' "${unit[@]}" -p "$(($(nproc) + 1))" -timeout 20m "${@:2}" ./... ;;
+kernel) as_root '' kernel -p 2 -timeout 45m "${@:2}" ;;
 cluster) as_root '' cluster -timeout 45m -parallel 4 "${@:2}" ;;
-soak) as_root kernel,cluster kernel,cluster,soak -run Soak -timeout 6h "${@:2}" ;;
+soak) as_root kernel,cluster kernel,cluster,soak -run Soak -p 1 -timeout 6h "${@:2}" ;;
 *) die "usage: $0 compile-unit|unit|kernel|cluster|soak [FLAG]..." ;;
 esac

@@ -27,7 +27,7 @@ import (
 )
 
 const (
-	machineTimeout     = 10 * time.Minute
+	machineTimeout     = 20 * time.Minute
 	guestKit       kit = "/opt/kit"
 )
 
