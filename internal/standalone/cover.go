@@ -101,7 +101,6 @@ func (m *machine) program(ctx context.Context) {
 		Name: workload.Host, Pod: m.pod, Rules: next.rules, Learner: next.learner, Index: next.index, Cause: next.cause, Ledger: m.ledger,
 	})
 	m.expectFindings()
-	m.engine.Want(c.opts.Watches.Behaviors())
 	if c.subject == nil {
 		c.subject = m.engine.Add(c.opts)
 	} else {
@@ -178,7 +177,7 @@ func (m *machine) learn(ctx context.Context) {
 			m.keep(now)
 			m.program(ctx)
 		}
-	case now.Sub(l.tried) >= saveInterval:
+	case now.Sub(l.tried) >= saveInterval || l.spoiled(m.ledger.Gaps()):
 		m.keep(time.Time{})
 	}
 }

@@ -127,6 +127,12 @@ func (l *learning) due(now time.Time) bool {
 	return l.learner != nil && !l.since.IsZero() && !now.Before(l.until)
 }
 
+// spoiled reports whether gaps have come that make Partial of a baseline which still reads as Full.
+func (l *learning) spoiled(gaps []coverage.Gap) bool {
+	return l.learner != nil && l.current != nil && l.current.Status.Completeness == v1alpha1.Full &&
+		len(baseline.Missed(l.subject.Node, gaps, l.since, time.Time{}).Gaps) > 0
+}
+
 // note brings the baseline up to date with the learner and the host's gaps. With an end, it completes it.
 func (l *learning) note(gaps []coverage.Gap, end time.Time) {
 	if l.learner == nil || l.since.IsZero() {

@@ -59,6 +59,9 @@ func TestLearningResumesAndIsPartial(t *testing.T) {
 	l := startLearning(state, "first")
 	l.begin(minute(0), time.Time{})
 	open := coverage.Gap{Key: coverage.Key{Behavior: coverage.DNS}, Cause: coverage.Cause{Reason: coverage.CanaryMissed}, Start: minute(10)}
+	if l.learnCall("getcwd", time.Time{}); l.spoiled(nil) || !l.spoiled([]coverage.Gap{open}) {
+		t.Error("a gap does not call for a save, or no gap does")
+	}
 	l.learnCall("getcwd", time.Time{}, open)
 
 	l = startLearning(state, "first")

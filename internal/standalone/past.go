@@ -73,6 +73,7 @@ func (m *machine) restore(pins *bpf.Pins) {
 // resume comes after the first round, and accounts for the time since the last run. Enforcement has
 // no gap if it was Covered when that ended, and the pins are shown to have held since.
 func (m *machine) resume() {
+	m.noteFolder() // the round may have outlasted its evidence
 	p, now := &m.past, time.Now()
 	m.ledger.Start(workload.Host, now)
 	if p.alive.IsZero() {
