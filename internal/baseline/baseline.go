@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -55,14 +56,16 @@ func completeness(learned v1alpha1.Learned) v1alpha1.Completeness {
 func Shortfall(b *v1alpha1.Baseline) string {
 	var parts []string
 	if gaps := b.Status.Gaps; len(gaps) > 0 {
-		first := text.Safe(string(gaps[0].Reason))
-		if gaps[0].Message != "" {
-			first += " (" + text.Safe(gaps[0].Message) + ")"
+		// A source that is down only because another is says little.
+		gap := gaps[max(0, slices.IndexFunc(gaps, func(g v1alpha1.BaselineGap) bool { return g.Reason != coverage.DependencyUnavailable }))]
+		first := text.Safe(string(gap.Reason))
+		if gap.Message != "" {
+			first += " (" + text.Safe(gap.Message) + ")"
 		}
 		if len(gaps) == 1 {
 			parts = append(parts, "it was learned across a gap, "+first)
 		} else {
-			parts = append(parts, fmt.Sprintf("it was learned across %d gaps, the first %s", len(gaps), first))
+			parts = append(parts, fmt.Sprintf("it was learned across %d gaps, among them %s", len(gaps), first))
 		}
 	}
 	if overflowed := b.Status.Content.Overflowed; len(overflowed) > 0 {

@@ -40,6 +40,11 @@ func TestWhichGapsMakeABaselinePartial(t *testing.T) {
 	}
 }
 
+func TestTheShortfallNamesACauseAndNotItsSymptom(t *testing.T) {
+	gaps := []coverage.Gap{gap(coverage.Syscall, coverage.DependencyUnavailable, at(1), at(3)), gap(coverage.Open, coverage.PermissionDenied, at(1), at(3))}
+	equal(t, "shortfall", Shortfall(completed(Missed("", gaps, at(1), at(3)))), "it was learned across 2 gaps, among them PermissionDenied (why)")
+}
+
 func TestAGapIsListedOnce(t *testing.T) {
 	early := Missed("n", []coverage.Gap{gap(coverage.Open, coverage.CanaryMissed, at(2), time.Time{})}, at(1), time.Time{})
 	late := Missed("n", []coverage.Gap{gap(coverage.Open, coverage.CanaryMissed, at(2), at(3)), gap(coverage.Exec, coverage.CanaryMissed, at(2), at(3))}, at(1), at(9))
