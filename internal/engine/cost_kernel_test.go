@@ -67,11 +67,12 @@ func BenchmarkWatches(b *testing.B) {
 	const file = "/tmp/app/data/index.db"
 	must(b, os.MkdirAll("/tmp/app/data", 0o700))
 	must(b, os.WriteFile(file, nil, 0o600))
+	must(b, openFile(file))
 	known := paths(at(policy.Exact, file, finding.Read))
 	for i := range 499 {
 		known.Paths = append(known.Paths, at(policy.Exact, fmt.Sprint(file, i), finding.Read))
 	}
-	call, open := func() { _, _ = unix.Getsid(0) }, func() { must(b, openFile(file)) }
+	call, open := func() { _, _ = unix.Getsid(0) }, func() { _ = openFile(file) }
 
 	for _, tc := range []struct {
 		name  string
