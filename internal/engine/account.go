@@ -25,6 +25,8 @@ type account struct {
 // counts is what user space has counted since the last posting.
 type counts struct {
 	observed, delivered, noRoom, unresolved uint64
+	// late counts execs whose arguments came after a watcher had seen them.
+	late uint64
 	// slipped counts operations that an enforce policy denies and that were let through.
 	slipped       uint64
 	slippedTarget string
@@ -80,6 +82,7 @@ func (b *books) post(s *Subject, tally bpf.Tally, read time.Time) {
 		observation, enforcement := s.key(behaviorOf(stream), coverage.Observation), s.key(behaviorOf(stream), coverage.Enforcement)
 		lose(observation, coverage.EventsDropped, ringFull, "the ring of "+string(sourceOfStream(stream))+" was full")
 		lose(observation, coverage.EventsDropped, fresh.noRoom, "there was no room for more findings")
+		lose(observation, coverage.EventsDropped, fresh.late, "a program's arguments came too late for detection rules and learning")
 		lose(enforcement, coverage.UnobservedRoute, fresh.slipped, text.Safe(fresh.slippedTarget)+" was reached, and could not be refused")
 		lose(observation, coverage.UnobservedRoute, fresh.unresolved, unresolvedPath)
 		lose(enforcement, coverage.UnobservedRoute, fresh.unresolved, unresolvedPath)

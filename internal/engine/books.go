@@ -24,7 +24,9 @@ type books struct {
 	bindings  map[bpf.Binding]*binding
 	processes *simplelru.LRU[uint64, *finding.Process] // by image
 	execs     []heldExec
-	sightings []sighting
+	// undescribed holds the images of execs that a watcher has seen without their arguments.
+	undescribed *simplelru.LRU[uint64, struct{}]
+	sightings   []sighting
 	// undecodable counts records, by source, that no subject's balance has claimed yet.
 	undecodable map[coverage.Source]uint64
 }
@@ -43,8 +45,9 @@ type counted struct {
 
 func newBooks(ledger *coverage.Ledger, deliver func(finding.Violation) bool) *books {
 	processes, _ := simplelru.NewLRU[uint64, *finding.Process](rememberedProcesses, nil) // fails only for a size below 1
+	undescribed, _ := simplelru.NewLRU[uint64, struct{}](rememberedProcesses, nil)
 	return &books{
-		ledger: ledger, deliver: deliver, processes: processes,
+		ledger: ledger, deliver: deliver, processes: processes, undescribed: undescribed,
 		bindings: map[bpf.Binding]*binding{}, undecodable: map[coverage.Source]uint64{},
 	}
 }
@@ -89,7 +92,7 @@ func (b *books) handle(source coverage.Source, event bpf.Event, err error) {
 	if stream == bpf.StreamArgs {
 		s.received[stream]++
 		s.fresh[stream].delivered++
-		b.describeExecs(event.Process.Image, process)
+		b.describeExecs(s, event.Process.Image, process)
 		return
 	}
 
@@ -111,7 +114,7 @@ func (b *books) handle(source coverage.Source, event bpf.Event, err error) {
 		bound.counted[event.Operation] = &counted{violation: v}
 	}
 	if event.ArgsFollow && !b.processes.Contains(event.Process.Image) {
-		b.holdExec(heldExec{s, event.Process.Image, v, time.Now()})
+		b.holdExec(heldExec{subject: s, image: event.Process.Image, violation: v, since: time.Now()})
 		return
 	}
 	b.pass(s, stream, v)

@@ -22,7 +22,14 @@ func (e *Engine) poll(ctx context.Context) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 
-	e.books.releaseExecs(pollInterval / 2)
+	if now := time.Now(); e.books.hasOverdueExecs(now) {
+		if args := e.attached[coverage.ExecTrace]; args != nil {
+			waiting, cancel := context.WithTimeout(ctx, drainTimeout)
+			_ = args.drain(waiting) // what it leaves unread is a gap when it comes
+			cancel()
+		}
+		e.books.releaseExecs(now)
+	}
 	collected := false
 	for _, s := range e.subjects {
 		if len(s.raised) > 0 && !s.retried {
@@ -49,7 +56,7 @@ func (e *Engine) poll(ctx context.Context) {
 	e.demand(!slices.ContainsFunc(e.subjects, func(s *Subject) bool { return len(s.bindings) > 1 }))
 }
 
-// Flush delivers all that the kernel has seen of a subject so far, and tells the ledger of its losses.
+// Flush delivers all that a subject has done so far, and tells the ledger of its losses.
 // What it cannot read is a gap as well as an error.
 func (e *Engine) Flush(ctx context.Context, s *Subject) error {
 	e.mu.Lock()
@@ -57,9 +64,8 @@ func (e *Engine) Flush(ctx context.Context, s *Subject) error {
 	if s.armed == nil || !slices.Contains(e.subjects, s) {
 		return nil
 	}
-	err := errors.Join(e.drain(ctx), e.collectRepeats())
-	e.books.releaseExecsOf(s)
-	if err = errors.Join(err, e.collect(s)); err != nil {
+	err := errors.Join(e.drain(ctx), e.collectRepeats(), e.collect(s))
+	if err != nil {
 		err = fmt.Errorf("collect counts: %w", err)
 		e.books.recordObserved(s, coverage.CauseOf(err, coverage.ReaderFailed))
 	}

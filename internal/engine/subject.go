@@ -235,8 +235,8 @@ func (e *Engine) disarm(ctx context.Context, subjects []*Subject) error {
 
 	// What cannot be drained or read shows below, as unaccounted.
 	err = errors.Join(e.drain(ctx), e.collectRepeats())
-	e.books.releaseExecs(0)
 	for i, s := range subjects {
+		e.books.releaseExecsOf(s)
 		e.books.post(s, tallies[i], read)
 		e.books.balance(s)
 	}

@@ -6,7 +6,6 @@ import (
 	"sync"
 
 	"github.com/sightline-runtime/sightline/internal/engine"
-	"github.com/sightline-runtime/sightline/internal/watch"
 	"github.com/sightline-runtime/sightline/policy"
 )
 
@@ -20,13 +19,14 @@ func (opts Options) policies() policy.Set {
 }
 
 // follow gives the engine each change to the followed policies, until stop is called.
-func (s *Sandbox) follow(ctx context.Context, opts Options) (stop func()) {
+func (s *Sandbox) follow(ctx context.Context, opts Options, subject engine.SubjectOptions) (stop func()) {
+	var mu sync.Mutex
 	update := func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.opts.Rules = root.Arm(opts.policies())
-		s.Engine.Update(ctx, s.subject, s.opts) // what a policy expects never changes, so nothing is withdrawn
-		engine.NoteUnusable(s.ledger, Subject, s.opts.Rules.Policies)
+		mu.Lock()
+		defer mu.Unlock()
+		subject.Rules = root.Arm(opts.policies())
+		s.Engine.Update(ctx, s.subject, subject) // what a policy expects never changes, so nothing is withdrawn
+		engine.NoteUnusable(s.ledger, Subject, subject.Rules.Policies)
 	}
 
 	following, cancel := context.WithCancel(ctx)
@@ -38,12 +38,4 @@ func (s *Sandbox) follow(ctx context.Context, opts Options) (stop func()) {
 		cancel()
 		running.Wait()
 	}
-}
-
-// Watch replaces the watches with others of the same behaviors.
-func (s *Sandbox) Watch(ctx context.Context, watches watch.Set) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.opts.Watches = watches
-	s.Engine.Update(ctx, s.subject, s.opts)
 }

@@ -10,7 +10,6 @@ import (
 	"io/fs"
 	"os"
 	"strings"
-	"sync"
 	"syscall"
 	"time"
 
@@ -59,9 +58,8 @@ type Options struct {
 	// the exceptions and filters of all.
 	Followed []*feed.Policy
 	Screen   *screen.Screen
-	// Watches hold until [Sandbox.Watch] replaces them.
-	Watches watch.Set
-	Argv    []string
+	Watches  watch.Set
+	Argv     []string
 	// FileBackends and Deliver are those of [engine.Options].
 	FileBackends []string
 	Deliver      func(finding.Violation) bool
@@ -82,9 +80,6 @@ type Sandbox struct {
 	guardian *launch.Guardian
 	stop     func() error
 	unfollow func()
-
-	mu   sync.Mutex
-	opts engine.SubjectOptions // as the engine has them
 }
 
 // Open starts the engine. What keeps it from covering the command is in the ledger, not in the error.
@@ -109,7 +104,7 @@ func Open(ctx context.Context, opts Options) (*Sandbox, error) {
 	s.Engine = engine.New(engineOpts)
 	rules := root.Arm(opts.policies())
 	s.warnings = rules.Warnings
-	s.opts = engine.SubjectOptions{
+	subject := engine.SubjectOptions{
 		Name: Subject, Cgroup: s.group(), CgroupErr: s.homeErr, Root: root, Rules: rules, Watches: opts.Watches,
 		Mark: func(armed *bpf.Subject) error { return markLauncher(armed, command.PID()) },
 		PrivateMounts: func() (int, error) {
@@ -118,9 +113,9 @@ func Open(ctx context.Context, opts Options) (*Sandbox, error) {
 			return command.Unshare(ctx)
 		},
 	}
-	s.subject = s.Engine.Add(s.opts)
+	s.subject = s.Engine.Add(subject)
 	engine.NoteUnusable(s.ledger, Subject, rules.Policies)
-	s.unfollow = s.follow(ctx, opts)
+	s.unfollow = s.follow(ctx, opts, subject)
 
 	runCtx, cancel := context.WithCancel(ctx)
 	ended := make(chan error, 1)
