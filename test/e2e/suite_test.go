@@ -62,7 +62,7 @@ func TestMachine(t *testing.T) {
 		{name: "detached-link", run: testDetachedLink, on: []string{host, guest61}},
 		{name: "command-leaves", run: testCommandLeaves, on: []string{host, guest61}},
 
-		{name: "standalone", run: testStandalone, on: []string{guest612}},
+		{name: "standalone", run: testStandalone, on: []string{guest61}},
 
 		{name: "ending", run: testEnding, on: []string{host, guest612}},
 		{name: "exit-status", run: testExitStatus, on: []string{host}},
