@@ -66,10 +66,10 @@ func TestWhatWasThereBeforeDoesNotVary(t *testing.T) {
 }
 
 func TestCrowdedFolders(t *testing.T) {
-	equal(t, "too few", len(learn(opens("/app/f%d", crowd-1, read)...).Content.Opens), crowd-1)
-	equal(t, "folders count as names", places(learn(opens("/app/m%d/index.js", crowd, read)...).Content), []string{"/app/** [read]"})
+	equal(t, "too few", len(learn(reads("/app/f%d", crowd-1)...).Content.Opens), crowd-1)
+	equal(t, "folders count as names", places(learn(reads("/app/m%d/index.js", crowd)...).Content), []string{"/app/** [read]"})
 
-	learned := learn(append(opens("/app/f%d", crowd, read), open("/app/f1", write), open("/app/sub/.env", read))...)
+	learned := learn(append(reads("/app/f%d", crowd), open("/app/f1", write), open("/app/sub/.env", read))...)
 	equal(t, "entries", places(learned.Content), []string{"/app/** [read]", "/app/f1 [read write]", "/app/sub/.env [read]"})
 	x := index(t, learned)
 	equal(t, "lookups",
@@ -88,7 +88,7 @@ func TestNoPatternCoversASensitivePath(t *testing.T) {
 		"": "/etc/shadow", "/etc": "/etc/shadow", "/etc/ssl": "/etc/ssl/private/site.pem", "/root": "/root/.aws/config", "/home": "/home/me/.kube/config",
 		"/home/me/.ssh": "/home/me/.ssh/work", "/run": "/run/secrets/kubernetes.io/serviceaccount/token", "/proc/7": "/proc/7/environ", "/dev": "/dev/mem",
 	} {
-		learned := learn(opens(folder+"/f%d", 200, read)...)
+		learned := learn(reads(folder+"/f%d", 200)...)
 		equal(t, "entries under "+folder, len(learned.Content.Opens), 200)
 		equal(t, secret+" is known", index(t, learned).Opened(secret), false)
 	}
@@ -165,7 +165,7 @@ func TestTheBoundIsKeptAndReported(t *testing.T) {
 func TestSmallerFoldersCollapseBeforeAnythingIsDropped(t *testing.T) {
 	var seen []finding.Violation
 	for i := range 400 {
-		seen = append(seen, opens(fmt.Sprintf("/srv/a%d/b%d/%s%%d", i/20, i%20, strings.Repeat("x", 60)), 20, read)...)
+		seen = append(seen, reads(fmt.Sprintf("/srv/a%d/b%d/%s%%d", i/20, i%20, strings.Repeat("x", 60)), 20)...)
 	}
 	learned := learn(seen...)
 	x := index(t, learned)

@@ -42,9 +42,9 @@ func TestTheFileIsStable(t *testing.T) {
 	}
 }
 
-func readSample(t testing.TB) string {
+func readSample(tb testing.TB) string {
 	data, err := os.ReadFile(sample)
-	must(t, err)
+	must(tb, err)
 	return string(data)
 }
 
@@ -103,7 +103,7 @@ func TestBadFilesSayWhatIsWrong(t *testing.T) {
 		"use the version that wrote it":    edit("format: 1", "format: 2\n  later: true"),
 		`unknown field "syscals"`:          edit("syscalls:", "syscals:"),
 		"syscalls: cannot be a number":     edit("- execve", "- 59"),
-		"cut short or edited":              good[:strings.Index(good, "    syscalls:")],
+		"cut short or edited":              strings.Split(good, "    syscalls:")[0],
 		"remove the checksum":              edit("/etc/hosts", "/etc/shadow"),
 		"make it Partial":                  edit("Partial", "Full"),
 		"neither Learning nor Completed":   edit("Completed", "Done"),

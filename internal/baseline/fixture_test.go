@@ -17,17 +17,17 @@ import (
 
 const read, write = finding.Read, finding.Write
 
-func must(t testing.TB, err error) {
-	t.Helper()
+func must(tb testing.TB, err error) {
+	tb.Helper()
 	if err != nil {
-		t.Fatal(err)
+		tb.Fatal(err)
 	}
 }
 
-func equal[T any](t testing.TB, what string, got, want T) {
-	t.Helper()
+func equal[T any](tb testing.TB, what string, got, want T) {
+	tb.Helper()
 	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
-		t.Errorf("%s (-want +got):\n%s", what, diff)
+		tb.Errorf("%s (-want +got):\n%s", what, diff)
 	}
 }
 
@@ -55,9 +55,9 @@ func reach(address, name string) finding.Violation {
 	return v
 }
 
-func opens(format string, count int, flags finding.OpenFlags) (all []finding.Violation) {
+func reads(format string, count int) (all []finding.Violation) {
 	for i := range count {
-		all = append(all, open(fmt.Sprintf(format, i), flags))
+		all = append(all, open(fmt.Sprintf(format, i), read))
 	}
 	return all
 }
@@ -76,10 +76,10 @@ func completed(learned v1alpha1.Learned) *v1alpha1.Baseline {
 	return New(v1alpha1.BaselineSubject{Kind: v1alpha1.SubjectCommand, Command: []string{"make", "all"}}, v1alpha1.PhaseCompleted, learned)
 }
 
-func index(t testing.TB, learned v1alpha1.Learned) *Index {
-	t.Helper()
+func index(tb testing.TB, learned v1alpha1.Learned) *Index {
+	tb.Helper()
 	x, err := NewIndex(completed(learned))
-	must(t, err)
+	must(tb, err)
 	return x
 }
 

@@ -121,15 +121,15 @@ func TestDepartures(t *testing.T) {
 }
 
 // library returns a baseline of 500 opens, of which 20 are patterns, and the paths of the others.
-func library(t testing.TB) (x *Index, entries []v1alpha1.BaselineOpen, files []string) {
+func library(tb testing.TB) (x *Index, entries []v1alpha1.BaselineOpen, files []string) {
 	var seen []finding.Violation
 	for i := range 480 {
 		files = append(files, fmt.Sprintf("/usr/lib/python3.11/site-packages/package%d/module%d.py", i/20, i%20))
 		seen = append(seen, open(files[i], read))
 	}
-	learned := learn(append(seen, opens("/proc/4321/file%d", 20, read)...)...)
-	equal(t, "entries", len(learned.Content.Opens), 500)
-	return index(t, learned), learned.Content.Opens, files
+	learned := learn(append(seen, reads("/proc/4321/file%d", 20)...)...)
+	equal(tb, "entries", len(learned.Content.Opens), 500)
+	return index(tb, learned), learned.Content.Opens, files
 }
 
 func TestALiteralLookupDoesNotAllocate(t *testing.T) {

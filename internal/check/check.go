@@ -82,12 +82,13 @@ func activeBehaviors(p policy.Policy) []string {
 }
 
 func renderYAML(bundle policyfile.Bundle) ([]byte, error) {
-	documents := make([][]byte, len(bundle.Sources))
-	for i, source := range bundle.Sources {
-		var err error
-		if documents[i], err = policyfile.Marshal(source.Object); err != nil {
+	var documents [][]byte
+	for _, source := range bundle.Sources {
+		document, err := policyfile.Marshal(source.Object)
+		if err != nil {
 			return nil, err
 		}
+		documents = append(documents, document)
 	}
 	for _, source := range bundle.RuleSources {
 		document, err := policyfile.Marshal(source.Object)

@@ -21,16 +21,16 @@ import (
 	"github.com/sightline-runtime/sightline/internal/watch"
 )
 
-func rule(t testing.TB, event coverage.Behavior, use v1alpha1.BaselineUse, condition string, more ...string) *detect.Rule {
-	t.Helper()
+func rule(tb testing.TB, event coverage.Behavior, use v1alpha1.BaselineUse, condition string, more ...string) *detect.Rule {
+	tb.Helper()
 	object := &v1alpha1.DetectionRule{Spec: v1alpha1.DetectionRuleSpec{Event: event, Baseline: use, Condition: condition}}
 	object.Name, object.Generation = "r", 2
 	if err := yaml.UnmarshalStrict([]byte(strings.Join(more, "\n")), &object.Spec); err != nil {
-		t.Fatal(err)
+		tb.Fatal(err)
 	}
 	r, err := detect.Compile(object)
 	if err != nil {
-		t.Fatalf("%s: %v", condition, err)
+		tb.Fatalf("%s: %v", condition, err)
 	}
 	return r
 }
@@ -47,7 +47,7 @@ func did(behavior coverage.Behavior, target string, args ...string) finding.Viol
 }
 
 // learned returns a Completed baseline with something of each behavior.
-func learned(t testing.TB, missed v1alpha1.Learned) *baseline.Index {
+func learned(tb testing.TB, missed v1alpha1.Learned) *baseline.Index {
 	learner := baseline.NewLearner(baseline.LearnerOptions{})
 	for _, v := range []finding.Violation{
 		did(coverage.Exec, "/bin/busybox", "ls", "-l"), did(coverage.Open, "/etc/hosts"), did(coverage.Syscall, "read"), did(coverage.Capability, "CHOWN"),
@@ -58,7 +58,7 @@ func learned(t testing.TB, missed v1alpha1.Learned) *baseline.Index {
 	missed.Content = learner.Content()
 	index, err := baseline.NewIndex(baseline.New(v1alpha1.BaselineSubject{Kind: v1alpha1.SubjectCommand}, v1alpha1.PhaseCompleted, missed))
 	if err != nil {
-		t.Fatal(err)
+		tb.Fatal(err)
 	}
 	return index
 }
@@ -224,7 +224,7 @@ func TestMessage(t *testing.T) {
 		"severity: High", "mitre: [T1059]", "cooldown: 1m")
 	set := detect.Watches(detect.Subject{Rules: []*detect.Rule{r}})
 	for more, message := range map[string]string{
-		"\xff ":                   "\xff --password=REDACTED",
+		"\xff":                    "\xff--password=REDACTED",
 		strings.Repeat("é", 1000): strings.Repeat("é", 512),
 	} {
 		want := []finding.Verdict{{Policy: "r", Generation: 2, Action: finding.Reported, Detection: &finding.Detection{

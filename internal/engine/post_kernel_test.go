@@ -7,6 +7,7 @@ import (
 	"context"
 	"debug/elf"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -256,8 +257,8 @@ func writeFile(t *testing.T, file string, content []byte) string {
 // withoutCapabilities takes them from the goroutine's thread, which ends with it.
 func withoutCapabilities(do func() error) error {
 	runtime.LockOSThread()
-	if unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &new([2]unix.CapUserData)[0]) != nil {
-		return nil
+	if err := unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &new([2]unix.CapUserData)[0]); err != nil {
+		return errors.New("drop capabilities: " + err.Error())
 	}
 	return do()
 }

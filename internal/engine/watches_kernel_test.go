@@ -236,8 +236,8 @@ func watchCapabilities(t *testing.T, p *post) {
 	go func() {
 		denied <- withoutCapabilities(func() error { return unix.Mknod(file+"-device", unix.S_IFCHR, 1) })
 	}()
-	if err := <-denied; err == nil {
-		t.Error("a thread with no capability made a device")
+	if err := <-denied; !errors.Is(err, unix.EPERM) {
+		t.Errorf("a thread with no capability made a device: %v", err)
 	}
 	w.shows(named, "CHOWN", "CHOWN")
 	if got := w.take(noted); got["CHOWN"] != 1 || got["MKNOD"] != 0 {

@@ -42,10 +42,11 @@ func (g *Gate) Deliver(v finding.Violation) bool {
 	if g.open {
 		return g.Next(v)
 	}
-	key := fmt.Sprintf("%s %q %v %q %q", v.Behavior, v.Target, v.Flow, v.Process.Path, v.Process.Args)
+	parts := fmt.Appendf(nil, "%s %q %v %q %q", v.Behavior, v.Target, v.Flow, v.Process.Path, v.Process.Args)
 	for _, verdict := range v.Verdicts {
-		key += fmt.Sprint(" ", verdict.Policy, " ", verdict.Generation, " ", verdict.Action)
+		parts = fmt.Append(parts, " ", verdict.Policy, " ", verdict.Generation, " ", verdict.Action)
 	}
+	key := string(parts)
 	if i, ok := g.index[key]; ok {
 		g.held[i].Count += v.Count
 		return true

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
 	"github.com/sightline-runtime/sightline/internal/baseline"
@@ -31,9 +32,9 @@ func Diff(w io.Writer, before, after *v1alpha1.Baseline) (differ bool, _ error) 
 
 // heading says how far a missing entry can be trusted.
 func heading(b *v1alpha1.Baseline) string {
-	state := fmt.Sprintf("%s, %s", b.Status.Phase, b.Status.Completeness)
+	state := []string{string(b.Status.Phase), string(b.Status.Completeness)}
 	for _, behavior := range b.Status.NotLearned {
-		state += ", no " + string(behavior)
+		state = append(state, "no "+string(behavior))
 	}
-	return fmt.Sprintf("%s (%s)", text.Safe(b.Name), text.Safe(state))
+	return fmt.Sprintf("%s (%s)", text.Safe(b.Name), text.Safe(strings.Join(state, ", ")))
 }

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+//nolint:gosec // paths, not credentials
 const (
 	podToken     = "/run/secrets/kubernetes.io/serviceaccount/token"
 	kubeletToken = "/var/lib/kubelet/pods/a/volumes/kubernetes.io~projected/access/token"
