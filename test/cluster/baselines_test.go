@@ -63,14 +63,15 @@ func testBaselines(t *testing.T, s *site) {
 }
 
 func (l *learner) learn(t *testing.T) {
-	// The windows began while Helm waited, or in an earlier test. Deleting a baseline begins another.
+	// The windows began while Helm waited, or in an earlier run. Deleting a baseline begins another.
 	for _, node := range l.Nodes {
 		host := l.awaitHost(t, node)
 		l.hosts = append(l.hosts, host)
 		await(t, patience, "a baseline to delete", func() error {
-			return l.api.Delete(t.Context(), &v1alpha1.Baseline{ObjectMeta: metav1.ObjectMeta{Name: host.Baseline}})
+			return l.api.Get(t.Context(), client.ObjectKey{Name: host.Baseline}, &v1alpha1.Baseline{})
 		})
 	}
+	must(t, l.api.DeleteAllOf(t.Context(), &v1alpha1.Baseline{}))
 	for i, node := range l.Nodes {
 		l.awaitBaseline(t, l.hosts[i].Baseline, v1alpha1.PhaseLearning)
 		l.shell(t, node, "probe try call:"+knownCall)
