@@ -9,8 +9,9 @@ import (
 
 // stand expects the behaviors that have no source, each with its cause if it has one, and returns the
 // gaps of those that are no longer expected. A new cause is raised before the old one ends.
-func (e *Engine) stand(s *Subject, standing map[coverage.Behavior]coverage.Cause) (withdrawn []coverage.Gap) {
-	ledger := e.opts.Ledger
+// It leaves open the gaps that are lifted, which last until the watches are in force.
+func (e *Engine) stand(s *Subject, standing map[coverage.Behavior]coverage.Cause) (withdrawn []coverage.Gap, lifted map[coverage.Key]coverage.Reason) {
+	ledger, lifted := e.opts.Ledger, map[coverage.Key]coverage.Reason{}
 	for behavior, cause := range standing {
 		key := s.key(behavior, coverage.Observation)
 		earlier, expected := s.standing[behavior]
@@ -23,7 +24,7 @@ func (e *Engine) stand(s *Subject, standing map[coverage.Behavior]coverage.Cause
 			ledger.Raise(key, cause, since)
 		}
 		if earlier.Reason != "" && earlier.Reason != cause.Reason {
-			ledger.Resolve(key, earlier.Reason)
+			lifted[key] = earlier.Reason
 		}
 	}
 	for behavior := range s.standing {
@@ -32,5 +33,5 @@ func (e *Engine) stand(s *Subject, standing map[coverage.Behavior]coverage.Cause
 		}
 	}
 	s.standing = maps.Clone(standing)
-	return withdrawn
+	return withdrawn, lifted
 }

@@ -93,18 +93,21 @@ func (e *Engine) Add(opts SubjectOptions) *Subject {
 func (e *Engine) Update(ctx context.Context, s *Subject, opts SubjectOptions) []coverage.Gap {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	gaps := e.expect(s, opts)
+	gaps, lifted := e.expect(s, opts)
 	e.review(ctx, s, nil, time.Now())
+	for key, reason := range lifted {
+		e.opts.Ledger.Resolve(key, reason)
+	}
 	return gaps
 }
 
-func (e *Engine) expect(s *Subject, opts SubjectOptions) (withdrawn []coverage.Gap) {
+func (e *Engine) expect(s *Subject, opts SubjectOptions) (withdrawn []coverage.Gap, lifted map[coverage.Key]coverage.Reason) {
 	old := s.rules.keys
 	armed, watches, err := s.resolve(opts)
 	s.opts, s.rules = opts, newRuleset(opts.Name, armed, watches, opts.Root)
 	s.rules.unresolved = err
 	e.demand(false)
-	withdrawn = e.stand(s, watches.Standing)
+	withdrawn, lifted = e.stand(s, watches.Standing)
 	for _, key := range s.rules.keys {
 		e.opts.Ledger.Expect(key, s.rules.needs[key]...)
 	}
@@ -114,7 +117,7 @@ func (e *Engine) expect(s *Subject, opts SubjectOptions) (withdrawn []coverage.G
 		}
 	}
 	maps.DeleteFunc(s.raised, func(key coverage.Key, _ coverage.Reason) bool { return !slices.Contains(s.rules.keys, key) })
-	return withdrawn
+	return withdrawn, lifted
 }
 
 // Program puts a subject's rules in force now, and tells the ledger how that went.
