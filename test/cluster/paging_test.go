@@ -228,7 +228,7 @@ func (m *monitored) testStoppedController(t *testing.T) {
 func (m *monitored) testLearning(t *testing.T) {
 	rule := &v1alpha1.DetectionRule{ObjectMeta: metav1.ObjectMeta{Name: m.name}, Spec: v1alpha1.DetectionRuleSpec{
 		NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: m.name}},
-		Event:             coverage.Exec, Baseline: v1alpha1.BaselineRequired,
+		Event:             coverage.Exec, Baseline: v1alpha1.BaselineRequired, Condition: "!baseline.ran(event.exec.filename)",
 	}}
 	must(t, m.api.Create(t.Context(), rule))
 	defer func() {
