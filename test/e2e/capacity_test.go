@@ -11,8 +11,8 @@ import (
 
 const (
 	maxPolicies = 256
-	// maxPathRules is the kernel's map, less the canary's two rules.
-	maxPathRules    = 131_072 - 2
+	// maxPathRules is the kernel's map, less the canary's rules.
+	maxPathRules    = 131_072 - 7
 	valuesPerPolicy = 20_000
 )
 

@@ -13,6 +13,7 @@ func TestSoak(t *testing.T) {
 	onMachines(t, []test{
 		{name: "repeat-budget", run: testRepeatBudget, on: []string{host, guest612}},
 		{name: "conservation", run: testConservation, on: []string{guest612}},
+		{name: "monitor", run: testMonitor, on: []string{guestNoLSM, guestLockdown}},
 		{name: "baseline", run: testBaseline, on: []string{guest612}},
 	})
 }

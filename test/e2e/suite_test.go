@@ -37,7 +37,7 @@ func machines() []machine {
 func TestMachine(t *testing.T) {
 	onMachines(t, []test{
 		{name: "enforce", run: func(t *testing.T, m machine) { runCases(t, m, enforce) }},
-		{name: "monitor", run: func(t *testing.T, m machine) { runCases(t, m, monitor) }},
+		{name: "monitor", run: testMonitor, on: []string{host, guest61, guest612, guestTracepoint}}, // the others in TestSoak
 		{name: "doctor", run: testDoctor},
 
 		{name: "names", run: testNames, on: []string{host}},
@@ -78,3 +78,5 @@ func TestMachine(t *testing.T) {
 		{name: "check", run: testCheck, on: []string{host}},
 	})
 }
+
+func testMonitor(t *testing.T, m machine) { runCases(t, m, monitor) }
