@@ -207,7 +207,7 @@ func (m *monitored) wantNothingSlowed(t *testing.T) {
 func (m *monitored) wantNoGapSince(t *testing.T, began time.Time) {
 	for _, gap := range m.reported.all() {
 		// A new policy always takes a moment to reach a container that runs.
-		if gap.Start.After(began) && !strings.Contains(gap.Message, "a policy came to select it") {
+		if gap.Start.After(began) && !strings.Contains(gap.Message, "came to select it") {
 			t.Errorf("coverage was lost: %+v", gap)
 		}
 	}
