@@ -1,5 +1,6 @@
 # shellcheck shell=dash
-# Makes systemd process 1 of a pid namespace in the guest. It exits with the status of check.sh.
+# Makes systemd process 1 of a pid namespace in the guest. It ends when check.sh does, but without
+# systemd-shutdown it cannot pass on the status, so the last line of check.sh tells of success.
 set -e
 ln -s /usr/lib/x86_64-linux-gnu/ld-linux-x86-64.so.2 /lib64/
 echo ID=lab >/etc/os-release
