@@ -8,6 +8,7 @@ import (
 
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
 	"github.com/sightline-runtime/sightline/coverage"
+	"github.com/sightline-runtime/sightline/internal/instant"
 	"github.com/sightline-runtime/sightline/internal/merger"
 )
 
@@ -18,7 +19,7 @@ const mergeEvery = time.Second
 // fails, the baselines stay Learning, and the rules that need them say so.
 func (l *leader) mergeBaselines(ctx context.Context) {
 	m := merger.New(merger.Options{Limits: l.Baselines, Client: l.client, Logger: l.Logger})
-	for ; ctx.Err() == nil; sleep(ctx, mergeEvery) {
+	for ; ctx.Err() == nil; instant.Sleep(ctx, mergeEvery) {
 		if err := m.Pass(ctx, l.inventory.survey(), l.Now()); err != nil && ctx.Err() == nil {
 			l.Logger.Error("merging failed", "error", err)
 		}

@@ -29,6 +29,7 @@ import (
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
 	"github.com/sightline-runtime/sightline/internal/heartbeat"
 	"github.com/sightline-runtime/sightline/internal/history"
+	"github.com/sightline-runtime/sightline/internal/instant"
 	"github.com/sightline-runtime/sightline/internal/merger"
 	"github.com/sightline-runtime/sightline/telemetry"
 )
@@ -137,7 +138,7 @@ func (c *Controller) Run(ctx context.Context) {
 		case err := <-ended:
 			if ctx.Err() == nil {
 				c.Logger.Error("starting afresh", "error", err, "after", backoff)
-				sleep(ctx, backoff)
+				instant.Sleep(ctx, backoff)
 			}
 		case <-ctx.Done():
 			select {
@@ -146,13 +147,6 @@ func (c *Controller) Run(ctx context.Context) {
 				c.Logger.Warn("leaving without an answer from the API server; the lead passes on when its Lease expires")
 			}
 		}
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
 	}
 }
 

@@ -17,6 +17,7 @@ import (
 
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
 	"github.com/sightline-runtime/sightline/coverage"
+	"github.com/sightline-runtime/sightline/internal/instant"
 	"github.com/sightline-runtime/sightline/internal/judge"
 )
 
@@ -137,6 +138,6 @@ func (a *announcer) write(ctx context.Context, event *corev1.Event) {
 			a.logger.Error("an Event is lost", "namespace", event.Namespace, "pod", event.InvolvedObject.Name, "error", err)
 			return
 		}
-		sleep(ctx, time.Duration(attempt)*time.Second)
+		instant.Sleep(ctx, time.Duration(attempt)*time.Second)
 	}
 }

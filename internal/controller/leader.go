@@ -12,6 +12,7 @@ import (
 
 	"github.com/sightline-runtime/sightline/internal/heartbeat"
 	"github.com/sightline-runtime/sightline/internal/history"
+	"github.com/sightline-runtime/sightline/internal/instant"
 	"github.com/sightline-runtime/sightline/internal/judge"
 )
 
@@ -56,7 +57,7 @@ func (c *Controller) lead(ctx context.Context, inv *inventory) {
 	beside.Go(func() { l.events.run(ctx) })
 	beside.Go(func() { l.mergeBaselines(ctx) })
 
-	for wait := period; ctx.Err() == nil; sleep(ctx, wait) {
+	for wait := period; ctx.Err() == nil; instant.Sleep(ctx, wait) {
 		c.progress.Store(new(time.Now()))
 		if err := l.pass(ctx); err == nil {
 			wait = period

@@ -16,6 +16,7 @@ import (
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
 	"github.com/sightline-runtime/sightline/coverage"
 	"github.com/sightline-runtime/sightline/internal/heartbeat"
+	"github.com/sightline-runtime/sightline/internal/instant"
 	"github.com/sightline-runtime/sightline/internal/judge"
 	"github.com/sightline-runtime/sightline/internal/placement"
 )
@@ -67,7 +68,7 @@ func poll(ctx context.Context, timeout time.Duration, try func() (done bool, err
 		if done, err := try(); done || !time.Now().Before(deadline) || ctx.Err() != nil {
 			return err
 		}
-		sleep(ctx, min(wait, time.Until(deadline)))
+		instant.Sleep(ctx, min(wait, time.Until(deadline)))
 	}
 }
 

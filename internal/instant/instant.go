@@ -1,7 +1,8 @@
-// Package instant compares the times that bound gaps.
+// Package instant compares the times that bound gaps, and waits for time to pass.
 package instant
 
 import (
+	"context"
 	"slices"
 	"time"
 )
@@ -21,4 +22,13 @@ func First(a, b time.Time) time.Time {
 		return b
 	}
 	return a
+}
+
+// Sleep waits, but not beyond the context's end. It returns false if that has come.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+	return ctx.Err() == nil
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
 	"github.com/sightline-runtime/sightline/internal/baseline"
+	"github.com/sightline-runtime/sightline/internal/instant"
 )
 
 const (
@@ -165,7 +166,7 @@ func (c *courier) watch(ctx context.Context, cluster Cluster) {
 			pauses.Reset()
 		}
 		c.note(func(n *news) { n.unwatched = err })
-		pause(ctx, pauses.NextBackOff())
+		instant.Sleep(ctx, pauses.NextBackOff())
 	}
 }
 
@@ -182,11 +183,4 @@ func (c *courier) hear(b *v1alpha1.Baseline) {
 		}
 	})
 	signal(c.wake)
-}
-
-func pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
 }

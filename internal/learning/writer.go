@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
+	"github.com/sightline-runtime/sightline/internal/instant"
 )
 
 // writer is the state of a courier's one goroutine that writes.
@@ -33,11 +34,11 @@ func (w *writer) run(ctx context.Context) {
 		w.note(func(n *news) { n.unsaved, n.unshared = unsaved, unshared })
 		switch {
 		case unsaved != nil || unshared != nil:
-			pause(ctx, w.pauses.NextBackOff())
+			instant.Sleep(ctx, w.pauses.NextBackOff())
 			signal(w.wake)
 		case busy:
 			w.pauses.Reset()
-			pause(ctx, minInterval)
+			instant.Sleep(ctx, minInterval)
 		}
 	}
 	if err := w.save(true); err != nil {

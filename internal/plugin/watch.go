@@ -8,6 +8,7 @@ import (
 
 	"github.com/sightline-runtime/sightline/internal/apiread"
 	"github.com/sightline-runtime/sightline/internal/attest"
+	"github.com/sightline-runtime/sightline/internal/instant"
 )
 
 const (
@@ -24,12 +25,12 @@ func (p Plugin) Watch(ctx context.Context) (Verdict, error) {
 	w := &watcher{Plugin: p}
 	defer w.forget()
 	verdict, shown := CouldNotTell, ""
-	for pause := time.Duration(0); sleep(ctx, pause); {
+	for pause := time.Duration(0); instant.Sleep(ctx, pause); {
 		began := time.Now()
 		now, substance := w.look(ctx)
 		// However large the cluster or slow its API server, most of the time is spent waiting.
 		pause = min(max(minPause, 4*time.Since(began)), maxPause)
-		if shown != "" && substance != shown && sleep(ctx, settle) {
+		if shown != "" && substance != shown && instant.Sleep(ctx, settle) {
 			now, substance = w.look(ctx)
 		}
 		if substance == shown || ctx.Err() != nil {
@@ -45,15 +46,6 @@ func (p Plugin) Watch(ctx context.Context) (Verdict, error) {
 		shown = substance
 	}
 	return verdict, nil
-}
-
-// sleep returns false if ctx has ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-	return ctx.Err() == nil
 }
 
 type watcher struct {
