@@ -19,6 +19,14 @@ const (
 	Link       Behavior = "link"
 )
 
+// The behaviors of the opt-in sensors. No policy or rule names them.
+const (
+	Integrity Behavior = "integrity"
+	Flow      Behavior = "flow"
+	SBOM      Behavior = "sbom"
+	Malware   Behavior = "malware"
+)
+
 // The behaviors that have no operations and no source of their own.
 const (
 	// Baseline is covered while the subject has a complete baseline.
@@ -66,12 +74,23 @@ func (b Behavior) Source() Source {
 		return IngressObserve
 	case Link:
 		return LinkTrace
+	case Integrity:
+		return FileIntegrity
+	case Flow:
+		return NetworkFlows
+	case SBOM:
+		return ImageScan
+	case Malware:
+		return MalwareScan
 	case Baseline, Rule:
 		return ""
 	default:
 		return OpenExecObserve
 	}
 }
+
+// Sensed reports whether the behavior is a sensor's.
+func (b Behavior) Sensed() bool { return b == Integrity || b == Flow || b == SBOM || b == Malware }
 
 // Needs returns the sources that it takes to observe, or to enforce, the behavior.
 func (b Behavior) Needs(kind Kind) []Source {

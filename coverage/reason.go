@@ -29,6 +29,12 @@ const (
 	ExportFailing         Reason = "ExportFailing"
 	SwitchedOff           Reason = "SwitchedOff"
 	HostUnwatched         Reason = "HostUnwatched"
+	FolderMissing         Reason = "FolderMissing"
+	ScanOnly              Reason = "ScanOnly"
+	ScannerUnavailable    Reason = "ScannerUnavailable"
+	SignaturesStale       Reason = "SignaturesStale"
+	ScanSkipped           Reason = "ScanSkipped"
+	ScanFailed            Reason = "ScanFailed"
 )
 
 // Reasons returns every reason, in the catalogue's order.
@@ -165,4 +171,28 @@ var catalogue = [...]description{{
 	HostUnwatched, Blind,
 	"A rule selects a host whose agent watches only pods.",
 	"Set the chart's `host.enabled`, or leave the node out with the rule's `nodeSelector`.",
+}, {
+	FolderMissing, Degraded,
+	"A folder whose integrity is to be watched does not exist.",
+	"Create the folder named, which is then picked up, or take it off the list.",
+}, {
+	ScanOnly, Degraded,
+	"Changes to files are found only by the periodic scan, which misses those that are undone and names no process.",
+	"Fix what keeps fanotify from watching the folder named; see `docs/integrity.md`.",
+}, {
+	ScannerUnavailable, Blind,
+	"The program that scans files or images does not answer.",
+	"Read the log of the scanner's container in the agent's pod, and check its socket and memory limit.",
+}, {
+	SignaturesStale, Degraded,
+	"The malware signatures are older than the age allowed.",
+	"Check that freshclam reaches its mirror, and that clamd reloads what it fetches.",
+}, {
+	ScanSkipped, Degraded,
+	"A file or an image was not scanned: it was too large, it was gone, or the queue was full.",
+	"Raise the limit named, or give the scanner more CPU.",
+}, {
+	ScanFailed, Degraded,
+	"The scanner gave an error for a file or an image.",
+	"Fix the error shown, and raise the scanner's memory limit if it was killed.",
 }}

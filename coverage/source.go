@@ -25,6 +25,14 @@ const (
 	LinkTrace       Source = "link-trace"
 )
 
+// The sources of the opt-in sensors. Each serves one behavior.
+const (
+	FileIntegrity Source = "file-integrity"
+	NetworkFlows  Source = "network-flows"
+	ImageScan     Source = "image-scan"
+	MalwareScan   Source = "malware-scan"
+)
+
 // Phase is the part of a source's lifecycle in which it failed.
 type Phase string
 

@@ -40,6 +40,7 @@ type Options struct {
 	Workload   func(subject string) Workload
 	Maps       func() []Map
 	Exceptions func() []ExceptionHits
+	Sensors    func() []SensorWork
 
 	// Cluster is what a controller's metrics describe. It is zero unless the controller leads.
 	Cluster func() Cluster

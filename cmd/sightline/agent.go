@@ -29,6 +29,7 @@ func newAgentCommand() *cobra.Command {
 		sinks      string
 		level      slog.Level
 		alone      standaloneFlags
+		sensors    sensorFlags
 	)
 	cmd := &cobra.Command{
 		Use:   "agent",
@@ -59,6 +60,9 @@ What it enforces stays in force when it ends: see "agent off" and "agent uninsta
 				if opts.Sinks, err = sink.Load(sinks); err != nil {
 					return err
 				}
+			}
+			if opts.Sensors, err = sensors.makers(); err != nil {
+				return err
 			}
 			opts.Version, opts.Stdout = buildVersion(), cmd.OutOrStdout()
 			opts.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: level}))
@@ -99,6 +103,7 @@ What it enforces stays in force when it ends: see "agent off" and "agent uninsta
 	flags.TextVar(&level, "log-level", slog.LevelInfo, "log from `LEVEL` up: debug, info, warn or error")
 	addBackendFlag(cmd, &opts.FileBackends)
 	alone.add(cmd)
+	sensors.add(cmd)
 	cmd.AddCommand(newStatusCommand(&opts.Folders), newOffCommand(&opts.Folders), newOnCommand(&opts.Folders), newUninstallCommand(&opts.Folders))
 	return cmd
 }

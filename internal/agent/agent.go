@@ -31,6 +31,7 @@ import (
 	"github.com/sightline-runtime/sightline/internal/learning"
 	"github.com/sightline-runtime/sightline/internal/nri"
 	"github.com/sightline-runtime/sightline/internal/screen"
+	"github.com/sightline-runtime/sightline/internal/sensor"
 	"github.com/sightline-runtime/sightline/internal/serve"
 	"github.com/sightline-runtime/sightline/internal/sink"
 	"github.com/sightline-runtime/sightline/internal/tracker"
@@ -70,6 +71,7 @@ type Options struct {
 	LearningPeriod, HostLearningPeriod time.Duration
 	Version                            string
 	Sinks                              sink.Config
+	Sensors                            []sensor.Maker
 	Stdout                             io.Writer
 	Log                                *slog.Logger
 }

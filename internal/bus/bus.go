@@ -72,6 +72,10 @@ func (b *Bus) Publish(v finding.Violation) {
 	defer b.mu.Unlock()
 	b.command.become(v.Process)
 	for _, verdict := range v.Verdicts {
+		if v.Reading != nil {
+			b.emit(b.draft(v, verdict))
+			continue
+		}
 		if b.cool(v, verdict) {
 			continue
 		}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sightline-runtime/sightline/coverage"
 	"github.com/sightline-runtime/sightline/internal/finding"
+	"github.com/sightline-runtime/sightline/internal/instant"
 	"github.com/sightline-runtime/sightline/internal/text"
 )
 
@@ -33,6 +34,10 @@ func (b *Bus) draft(v finding.Violation, verdict finding.Verdict) *draft {
 	}}
 	if rule := verdict.Detection; rule != nil {
 		d.record.Kind, d.record.Severity, d.record.MITRE, d.record.Message = finding.KindDetection, rule.Severity, rule.MITRE, text.Exact(rule.Message)
+	}
+	if r := v.Reading; r != nil {
+		d.record.Kind, d.record.Severity, d.record.Message = finding.Kind(v.Behavior), r.Severity, text.Exact(r.Message)
+		d.record.First, d.record.Particulars = instant.First(r.First, at).UTC(), r.Particulars
 	}
 	if v.Flow.Peer.IsValid() {
 		d.record.Peer = v.Flow.Peer.String()

@@ -60,7 +60,10 @@ func (b *books) post(s *Subject, tally bpf.Tally, read time.Time) {
 	last, since := s.tally, s.posted
 	s.tally, s.posted = tally, read
 	lose := func(key coverage.Key, reason coverage.Reason, n uint64, what string) {
-		if n > 0 {
+		if n == 0 {
+			return
+		}
+		for _, key := range s.rules.sharing(key) {
 			b.ledger.Record(key, coverage.Cause{Reason: reason, Message: what}, since, time.Time{})
 		}
 	}
@@ -158,8 +161,9 @@ func (b *books) balance(s *Subject) {
 			continue
 		}
 		b.ledger.Count(source, coverage.Events{Dropped: map[coverage.DropReason]uint64{coverage.Unaccounted: missing}})
-		b.ledger.Record(s.key(behaviorOf(stream), coverage.Observation), coverage.Cause{
-			Reason: coverage.EventsDropped, Message: fmt.Sprintf("%d events of %s never arrived", missing, source),
-		}, s.added, time.Time{})
+		cause := coverage.Cause{Reason: coverage.EventsDropped, Message: fmt.Sprintf("%d events of %s never arrived", missing, source)}
+		for _, key := range s.rules.sharing(s.key(behaviorOf(stream), coverage.Observation)) {
+			b.ledger.Record(key, cause, s.added, time.Time{})
+		}
 	}
 }

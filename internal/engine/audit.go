@@ -112,6 +112,11 @@ func (e *Engine) program(ctx context.Context, s *Subject, auditErr error) map[co
 	if file := e.attached[coverage.OpenExecObserve]; file != nil && file.hooks == bpf.Tracepoint && file.proved.Load() {
 		faults[s.key(coverage.Open, coverage.Enforcement)], faults[s.key(coverage.Exec, coverage.Enforcement)] = e.checkGuard(ctx, s)
 	}
+	for _, key := range s.rules.keys {
+		for _, served := range s.rules.sharing(key) {
+			faults[served] = cmp.Or(faults[served], faults[key])
+		}
+	}
 	return faults
 }
 

@@ -48,6 +48,8 @@ type Options struct {
 	Only policy.Set
 	// OnlyWatched goes with Only: it is all the behaviors that will ever be watched.
 	OnlyWatched []coverage.Behavior
+	// Sensors are supervised beside the engine's own sources, and switched off with them.
+	Sensors []supervisor.Source
 	// Observer, if set, is told of every attempt at a source.
 	Observer supervisor.Observer
 }
@@ -95,6 +97,9 @@ func New(opts Options) *Engine {
 		sources = append(sources, e.source(coverage.DNSQuery, "", []string{string(bpf.Cgroup)}))
 	}
 	sources = append(sources, e.optionalSources()...)
+	for _, sensor := range opts.Sensors {
+		sources = append(sources, e.switched(sensor))
+	}
 	e.supervisor = supervisor.New(supervisor.Options{Ledger: opts.Ledger, Audit: e.audit, Observer: opts.Observer, Sources: sources})
 	return e
 }

@@ -59,15 +59,33 @@ func newRuleset(name string, armed rootfs.Armed, watches watch.Set, root rootfs.
 		addExcuses(&r.excuses[bpf.StreamDNS], i, p.DNS)
 	}
 	for i, w := range watches.Watches {
-		key := coverage.Key{Subject: name, Behavior: w.Behavior, Kind: coverage.Observation}
-		if !slices.Contains(r.keys, key) {
-			r.keys = append(r.keys, key)
+		r.observe(name, w.Behavior, w.Needs())
+		if w.Serves != "" {
+			r.observe(name, w.Serves, append(w.Needs(), w.Serves.Source()))
 		}
-		r.need(key, w.Needs())
 		stream := StreamOf(w.Behavior)
 		r.watchers[stream] = append(r.watchers[stream], slices.Repeat([]int{i}, bitsOf(w))...)
 	}
 	return r
+}
+
+func (r *ruleset) observe(name string, behavior coverage.Behavior, sources []coverage.Source) {
+	key := coverage.Key{Subject: name, Behavior: behavior, Kind: coverage.Observation}
+	if !slices.Contains(r.keys, key) {
+		r.keys = append(r.keys, key)
+	}
+	r.need(key, sources)
+}
+
+// sharing returns a key, and those of the sensors that have a gap whenever it has.
+func (r *ruleset) sharing(key coverage.Key) []coverage.Key {
+	keys := []coverage.Key{key}
+	for _, w := range r.watches.Watches {
+		if w.Serves != "" && w.Behavior == key.Behavior && key.Kind == coverage.Observation {
+			keys = append(keys, coverage.Key{Subject: key.Subject, Behavior: w.Serves, Kind: key.Kind})
+		}
+	}
+	return keys
 }
 
 func (r *ruleset) need(key coverage.Key, sources []coverage.Source) {

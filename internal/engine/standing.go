@@ -7,7 +7,7 @@ import (
 	"github.com/sightline-runtime/sightline/coverage"
 )
 
-// stand expects the behaviors that have no source, each with its cause if it has one, and returns the
+// stand expects the behaviors that have nothing in the kernel, each with its cause if it has one, and returns the
 // gaps of those that are no longer expected. A new cause is raised before the old one ends.
 // It leaves open the gaps that are lifted, which last until the watches are in force.
 func (e *Engine) stand(s *Subject, standing map[coverage.Behavior]coverage.Cause) (withdrawn []coverage.Gap, lifted map[coverage.Key]coverage.Reason) {
@@ -17,7 +17,7 @@ func (e *Engine) stand(s *Subject, standing map[coverage.Behavior]coverage.Cause
 		earlier, expected := s.standing[behavior]
 		since := time.Now()
 		if !expected {
-			ledger.Expect(key)
+			ledger.Expect(key, behavior.Needs(coverage.Observation)...)
 			since = time.Time{}
 		}
 		if cause.Reason != "" && cause != earlier {

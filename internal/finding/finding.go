@@ -37,7 +37,9 @@ type Violation struct {
 	Origin Provenance
 	Link   Link
 	// Command is the first argument of the syscalls bpf, prctl, ptrace and unshare.
-	Command  int64
+	Command int64
+	// Reading is set if a sensor made this, and not the engine. It is then never taken for a repeat.
+	Reading  *Reading
 	Verdicts []Verdict
 	Count    uint64
 	// Time is that of the first operation, or for repeats the time at which they were collected.

@@ -21,6 +21,12 @@ const (
 	KindDetection Kind = "detection"
 	// KindSuppression is the notice of what a rate limit held back. Its Count is of records.
 	KindSuppression Kind = "suppression"
+
+	// A sensor's kind is the name of its behavior, and its Policy that of its source.
+	KindIntegrity = Kind(coverage.Integrity)
+	KindFlow      = Kind(coverage.Flow)
+	KindSBOM      = Kind(coverage.SBOM)
+	KindMalware   = Kind(coverage.Malware)
 )
 
 // Record is a finding as it leaves the node. Its JSON is also what spools hold, so a field may be
@@ -39,7 +45,7 @@ type Record struct {
 	Target     string            `json:"target"`
 	Action     Action            `json:"action"`
 	Message    string            `json:"message,omitempty"`
-	// Severity and MITRE are set for a detection.
+	// Severity and MITRE are set for a detection, and Severity for a reading too.
 	Severity v1alpha1.Severity `json:"severity,omitempty"`
 	MITRE    []string          `json:"mitre,omitempty"`
 	// Count is of the operations from First to Last, none of which is in another record.
@@ -55,6 +61,7 @@ type Record struct {
 	Protocol string `json:"protocol,omitempty"`
 	ALPN     string `json:"alpn,omitempty"`
 	Process  Actor  `json:"process"`
+	Particulars
 	// Truncated is set if text was cut to fit a sink.
 	Truncated bool `json:"truncated,omitempty"`
 }

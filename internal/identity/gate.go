@@ -47,7 +47,7 @@ func (g *Gate) Deliver(v finding.Violation) bool {
 		parts = fmt.Append(parts, " ", verdict.Policy, " ", verdict.Generation, " ", verdict.Action)
 	}
 	key := string(parts)
-	if i, ok := g.index[key]; ok {
+	if i, ok := g.index[key]; ok && v.Reading == nil {
 		g.held[i].Count += v.Count
 		return true
 	}

@@ -18,6 +18,8 @@ type Watch struct {
 	// Watcher is nil for a behavior that is to be covered, but of which nothing is wanted yet.
 	Watcher  finding.Watcher
 	Behavior coverage.Behavior
+	// Serves, if set, is a sensor's behavior that rests on the watch, and so shares its gaps.
+	Serves coverage.Behavior
 	// Only is every operation if it is empty. Its paths are resolved in the subject's root, like a
 	// policy's. Those of Known are taken as they are.
 	Only, Known Targets
@@ -69,7 +71,7 @@ func (w Watch) Needs() []coverage.Source {
 // Set is all that is watched of one subject.
 type Set struct {
 	Watches []Watch
-	// Standing has the behaviors with no source that the engine is to expect and confirm. A cause
+	// Standing has the behaviors with nothing in the kernel that the engine is to expect and confirm. A cause
 	// that is not zero is raised first, and stays until a later set has another.
 	Standing map[coverage.Behavior]coverage.Cause
 }
@@ -77,7 +79,9 @@ type Set struct {
 // Behaviors returns those that the set needs to be covered, sorted.
 func (s Set) Behaviors() (behaviors []coverage.Behavior) {
 	for _, w := range s.Watches {
-		behaviors = append(behaviors, w.Behavior)
+		if behaviors = append(behaviors, w.Behavior); w.Serves != "" {
+			behaviors = append(behaviors, w.Serves)
+		}
 	}
 	for behavior := range s.Standing {
 		behaviors = append(behaviors, behavior)
