@@ -31,7 +31,7 @@ crosscheck := go run ./internal/lab/crosscheck
 install := scripts/install.sh
 cluster_tools := go guests helm apiserver nodes
 # The real programs that the tests talk to.
-peers := prometheus alertmanager collector rsyslog dnsmasq clients
+peers := prometheus alertmanager collector rsyslog dnsmasq clients syft clamav
 
 .PHONY: help build image chart dist demo generate test lint check-generated unit kernel cluster cluster-up cluster-down soak fuzz bench tools guests clean
 

@@ -25,6 +25,8 @@ const (
 	Flow      Behavior = "flow"
 	SBOM      Behavior = "sbom"
 	Malware   Behavior = "malware"
+	// Facts has no subject: only its source has a state.
+	Facts Behavior = "facts"
 )
 
 // The behaviors that have no operations and no source of their own.
@@ -82,6 +84,8 @@ func (b Behavior) Source() Source {
 		return ImageScan
 	case Malware:
 		return MalwareScan
+	case Facts:
+		return HostFacts
 	case Baseline, Rule:
 		return ""
 	default:
@@ -90,7 +94,9 @@ func (b Behavior) Source() Source {
 }
 
 // Sensed reports whether the behavior is a sensor's.
-func (b Behavior) Sensed() bool { return b == Integrity || b == Flow || b == SBOM || b == Malware }
+func (b Behavior) Sensed() bool {
+	return b == Integrity || b == Flow || b == SBOM || b == Malware || b == Facts
+}
 
 // Needs returns the sources that it takes to observe, or to enforce, the behavior.
 func (b Behavior) Needs(kind Kind) []Source {

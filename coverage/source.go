@@ -31,6 +31,7 @@ const (
 	NetworkFlows  Source = "network-flows"
 	ImageScan     Source = "image-scan"
 	MalwareScan   Source = "malware-scan"
+	HostFacts     Source = "host-facts"
 )
 
 // Phase is the part of a source's lifecycle in which it failed.

@@ -12,6 +12,7 @@ go_version=1.26.8
 kubernetes_version=1.34.3
 etcd_version=3.4.16
 helm_version=4.2.0
+syft_version=1.44.0
 containerd_version=v2.4.2
 collector_builder_version=v0.165.0
 cache=$SIGHTLINE_CACHE
@@ -41,7 +42,7 @@ missing_packages() {
 		;;
 	# This package has the program alone, with no service.
 	dnsmasq) [[ -x /usr/sbin/dnsmasq ]] || have dnsmasq || echo dnsmasq-base ;;
-	golangci-lint | prometheus | alertmanager | collector | rsyslog | helm | apiserver) ;;
+	golangci-lint | prometheus | alertmanager | collector | rsyslog | helm | apiserver | syft | clamav) ;;
 	*) die "Unknown tool: $1" ;;
 	esac
 }
@@ -116,6 +117,16 @@ install_rsyslog() {
 		"${modules%/*}" "$modules/" "$folder/usr/sbin/rsyslogd" >"$scratch/rsyslogd"
 	chmod +x "$scratch/rsyslogd"
 	mv "$scratch/rsyslogd" "$cache/bin/"
+}
+
+# The daemon's package would start it, and a service that downloads signatures. Its library is installed.
+install_clamav() {
+	local root=$scratch/clamav libraries
+	[[ ! -x $cache/bin/clamd ]] || ! "$cache/bin/clamd" --help &>/dev/null || return 0
+	unpack_deb clamav-daemon "$root"
+	mapfile -t libraries < <(apt-cache depends --important clamav-daemon | grep -Eo 'Depends: lib(clamav|curl)[^ ]*' | cut -d ' ' -f 2)
+	"$root/usr/sbin/clamd" --help &>/dev/null || apt_install "${libraries[@]}"
+	mv "$root/usr/sbin/clamd" "$cache/bin/"
 }
 
 install_collector() {
@@ -228,6 +239,8 @@ for tool in "$@"; do
 	collector) install_collector ;;
 	rsyslog) install_rsyslog ;;
 	guests) install_guests ;;
+	clamav) install_clamav ;;
+	syft) conda_programs "syft=$syft_version" syft ;;
 	helm) install_helm ;;
 	apiserver) install_apiserver ;;
 	nodes) install_nodes ;;

@@ -27,6 +27,7 @@ const (
 	KindFlow      = Kind(coverage.Flow)
 	KindSBOM      = Kind(coverage.SBOM)
 	KindMalware   = Kind(coverage.Malware)
+	KindFacts     = Kind(coverage.Facts)
 )
 
 // Record is a finding as it leaves the node. Its JSON is also what spools hold, so a field may be
