@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -118,6 +119,19 @@ func testBadSinks(t *testing.T, m machine) {
 	}
 }
 
+// readSpool returns how many records the one spool in a folder holds, and how many blocks of its size are free.
+func readSpool(t *testing.T, dir string, size int) (records, free int) {
+	const block = 4096
+	names, err := filepath.Glob(dir + "/*/*.v1")
+	must(t, err)
+	free = size / block
+	for _, name := range names {
+		content := readFile(t, name)
+		records, free = records+strings.Count(content, "\n"), free-(len(content)+block-1)/block
+	}
+	return records, free
+}
+
 // testSinkOutage overflows a spool, kills the process, and wants from the next exactly what was stored.
 func testSinkOutage(t *testing.T, m machine) {
 	var up atomic.Bool
@@ -138,24 +152,29 @@ func testSinkOutage(t *testing.T, m machine) {
 	defer server.Close()
 
 	const operations, queue = 3000, 500
-	files := newFolder(t)
+	files, spool := newFolder(t), newFolder(t)
 	files.numberedFiles(0, operations)
 	policies := []policy{monitor.policy("storm", opens.deny(files.dir+"/**"))}
-	flag := sinksFlag(t, "{spoolDir: %s, sinks: [{type: http, url: '%s', spoolSize: 1Mi, queueSize: %d}]}", newFolder(t).dir, server.URL, queue)
+	flag := sinksFlag(t, "{spoolDir: %s, sinks: [{type: http, url: '%s', spoolSize: 1Mi, queueSize: %d}]}", spool.dir, server.URL, queue)
 	first := m.run(t, policies, flag, metricsFlag).drive()
 	var before account
-	for done := 0; done < operations; done += 100 {
-		first.succeeds(storm{Dir: files.dir, First: done, Files: 100, Rounds: 1})
-		before = first.awaitAccount("http", "the findings", func(a account) bool { return a.Produced == done+100 })
+	for done := 0; done < operations; done += queue {
+		first.succeeds(storm{Dir: files.dir, First: done, Files: queue, Rounds: 1})
+		// A storm is quicker than a disk, and what is only in memory does not outlast a crash.
+		before = first.awaitAccount("http", "the findings to be stored", func(a account) bool {
+			records, free := readSpool(t, spool.dir, 1<<20)
+			return a.Produced == done+queue && (records == a.Queued || free == 0)
+		})
 	}
 	first.awaitExportGap(true)
 	must(t, first.Process.Kill())
 	_ = first.Wait()
+	onDisk, _ := readSpool(t, spool.dir, 1<<20)
 
 	second := m.run(t, policies, flag, metricsFlag).drive()
 	stored := second.awaitAccount("http", "the failure", func(a account) bool { return a.Available == 0 })
-	if before.Sent > 0 || before.Dropped == 0 || stored.Queued < before.Queued-queue || stored.Queued > before.Queued {
-		t.Errorf("before the crash %+v, and after it %+v", before, stored)
+	if before.Sent > 0 || before.Dropped == 0 || stored.Queued != onDisk || onDisk < before.Queued-queue || onDisk > before.Queued {
+		t.Errorf("before the crash %+v, with %d on disk, and after it %+v", before, onDisk, stored)
 	}
 	second.awaitExportGap(true)
 	up.Store(true)
