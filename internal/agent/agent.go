@@ -86,6 +86,7 @@ type agent struct {
 	tracker *tracker.Tracker
 	uplink  *uplink.Uplink
 	school  *learning.School
+	sensors *sensor.Set
 	gate    identity.Gate
 
 	// clusterUID is nil until it is known.
@@ -151,8 +152,11 @@ func (a *agent) assemble() (err error) {
 	}
 	cgroups := container.Hierarchy(a.CgroupRoot)
 	a.gate.Next = finding.Counted(a.telemetry, a.publish)
+	if a.sensors, err = a.MakeSensors(a.ledger, a.gate.Deliver); err != nil {
+		return err
+	}
 	a.engine = engine.New(engine.Options{
-		Ledger: a.ledger, FileBackends: a.FileBackends, Pins: pins, Observer: a.telemetry.Attempted,
+		Ledger: a.ledger, FileBackends: a.FileBackends, Pins: pins, Observer: a.telemetry.Attempted, Sensors: a.sensors.Sources(),
 		Deliver:      a.screen.Before(a.gate.Deliver, func(subject string) *policy.Pod { return a.tracker.Pod(subject) }),
 		CanaryCgroup: func() (cgroup.Group, error) { return CanaryCgroup(cgroups) },
 	})
@@ -167,7 +171,7 @@ func (a *agent) assemble() (err error) {
 	a.tracker = tracker.New(tracker.Options{
 		Ledger: a.ledger, Engine: a.engine, Journal: a.journal, Pins: pins, Cgroups: cgroups,
 		Home: a.Home, Sandboxes: a.SandboxedRuntimes, Warnings: warnings, Log: a.Log, Node: a.Node, Telemetry: a.telemetry,
-		Feeds: a.Feeds, Screen: &a.screen, School: a.school, Host: hostOptions,
+		Feeds: a.Feeds, Screen: &a.screen, School: a.school, Sensors: a.sensors, Host: hostOptions,
 	})
 	a.uplink, err = uplink.New(uplink.Options{
 		Config: a.Config, Name: a.Node, Home: a.Home, Node: a.tracker, Log: a.Log, Reported: a.reported,
@@ -193,20 +197,26 @@ func CanaryCgroup(cgroups container.Hierarchy) (cgroup.Group, error) {
 }
 
 // run stops the tracker before the engine, the journal and the school, so that its last word is of a working
-// engine, and is stored. The bus stops after the engine, so that it has the last findings.
+// engine, and is stored. The sensors stop after the engine, and the bus after them, so that it has the last findings.
 func (a *agent) run(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	later, stopLater := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopLater()
+	sensing, stopSensing := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopSensing()
 	last, stopLast := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopLast()
 
 	var running sync.WaitGroup
 	var engineErr, journalErr, hostErr error
 	running.Go(func() {
-		defer stopLast()
+		defer stopSensing()
 		engineErr = a.engine.Run(later)
+	})
+	running.Go(func() {
+		defer stopLast()
+		a.sensors.Run(sensing)
 	})
 	running.Go(func() { journalErr = a.journal.Run(later) })
 	running.Go(func() { a.school.Run(later, a.uplink) })

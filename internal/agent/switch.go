@@ -84,14 +84,16 @@ func (f Folders) Lock(ctx context.Context) (*journal.Journal, error) {
 	return journal.Open(ctx, f.State)
 }
 
-// Uninstall waits until no agent runs on the node, and removes the pins, the journal, the spools and the baselines.
+// Uninstall waits until no agent runs on the node, and removes the pins, the journal, the spools, the baselines
+// and what the sensors have stored.
 func (f Folders) Uninstall(ctx context.Context) error {
 	locked, err := f.Lock(ctx)
 	if err != nil {
 		return err
 	}
 	defer locked.Close()
-	if err := errors.Join(bpf.RemovePins(f.Pins), locked.Remove(), os.RemoveAll(f.SpoolDir()), os.RemoveAll(f.BaselineDir())); err != nil {
+	err = errors.Join(bpf.RemovePins(f.Pins), locked.Remove(), os.RemoveAll(f.SpoolDir()), os.RemoveAll(f.BaselineDir()), os.RemoveAll(f.sensorDir()))
+	if err != nil {
 		return fmt.Errorf("uninstall: %w", err)
 	}
 	return nil

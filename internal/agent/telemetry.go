@@ -27,6 +27,12 @@ func (a *agent) startTelemetry(ctx context.Context) (err error) {
 			}
 			return sink.Metrics(a.bus)
 		},
+		Sensors: func() []telemetry.SensorWork {
+			if !a.assembled.Load() {
+				return nil
+			}
+			return a.sensors.Work()
+		},
 		Maps: func() []telemetry.Map {
 			if !a.assembled.Load() {
 				return nil

@@ -38,6 +38,8 @@ type SubjectOptions struct {
 	// subject to a mount namespace of its own, and returns a thread that is in it. An update may
 	// change such a subject's values, but not which behaviors it has.
 	PrivateMounts func() (thread int, err error)
+	// Finished, if set, is called by Finish after the subject's last event, while it can still have gaps.
+	Finished func()
 }
 
 // Subject is a cgroup under policy.
@@ -199,6 +201,9 @@ func (e *Engine) bind(s *Subject, set *ruleset, d depth, store func(bpf.Binding,
 func (e *Engine) Finish(ctx context.Context, subjects ...*Subject) error {
 	defer func() {
 		for _, s := range subjects {
+			if s.opts.Finished != nil {
+				s.opts.Finished()
+			}
 			e.opts.Ledger.Stop(s.name, time.Now())
 		}
 	}()

@@ -17,6 +17,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/sightline-runtime/sightline/internal/stored"
 )
 
 const (
@@ -87,7 +89,7 @@ func (j *Journal) Load() (state State, alive time.Time, _ error) {
 		state, err = decode(io.LimitReader(file, maxSize))
 	}
 	if err != nil {
-		return State{}, alive, SetAside("the journal", j.file(stateFile), err)
+		return State{}, alive, stored.SetAside("the journal", j.file(stateFile), err)
 	}
 	if alive.IsZero() {
 		alive = state.Alive
@@ -106,8 +108,8 @@ func decode(r io.Reader) (State, error) {
 	if err := json.Unmarshal(encoded, &header); err != nil {
 		return State{}, err
 	}
-	if header.Version != version {
-		return State{}, fmt.Errorf("it has format version %d, and this agent reads %d", header.Version, version)
+	if err := stored.CheckVersion(header.Version, version); err != nil {
+		return State{}, err
 	}
 	var state State
 	err = json.Unmarshal(encoded, &state)
@@ -129,7 +131,7 @@ func (j *Journal) Save(state *State, alive time.Time) error {
 
 // Run stores what Save is given until the context ends, and then the last of it.
 func (j *Journal) Run(ctx context.Context) error {
-	var stored *State
+	var written *State
 	var stamped time.Time
 	for done := false; ; {
 		select {
@@ -143,9 +145,9 @@ func (j *Journal) Run(ctx context.Context) error {
 
 		// The time moves on only over a stored state, so a failure makes the next AgentDown gap longer.
 		var err error
-		if !reflect.DeepEqual(state, stored) {
+		if !reflect.DeepEqual(state, written) {
 			if err = j.store(*state, alive); err == nil {
-				stored = state
+				written = state
 			}
 		}
 		if err == nil && !alive.Equal(stamped) {
@@ -167,7 +169,7 @@ func (j *Journal) Run(ctx context.Context) error {
 
 func (j *Journal) store(state State, alive time.Time) error {
 	state.Version, state.Alive = version, alive
-	return Replace(j.file(stateFile), func(file *os.File) error { return json.NewEncoder(file).Encode(state) })
+	return stored.Replace(j.file(stateFile), func(file *os.File) error { return json.NewEncoder(file).Encode(state) })
 }
 
 func (j *Journal) stamp(alive time.Time) error {

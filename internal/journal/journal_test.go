@@ -96,7 +96,7 @@ func TestUnreadableJournalIsSetAside(t *testing.T) {
 			t.Fatalf("%s gave %+v up to %v, %v", c.content, state, alive, err)
 		}
 		aside, _ := filepath.Glob(j.file(stateFile + ".2*"))
-		if kept, _ := os.ReadFile(aside[len(aside)-1]); string(kept) != c.content || len(aside) > maxSetAside {
+		if kept, _ := os.ReadFile(aside[len(aside)-1]); string(kept) != c.content || len(aside) > 3 {
 			t.Errorf("%d files are set aside, and the last holds %q", len(aside), kept)
 		}
 	}

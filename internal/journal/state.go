@@ -28,6 +28,8 @@ type State struct {
 	// Host is set if the host was monitored.
 	Host bool  `json:"host,omitempty"`
 	Pods []Pod `json:"pods,omitempty"`
+	// Sensors holds those that were on.
+	Sensors map[coverage.Behavior]Sensor `json:"sensors,omitempty"`
 	// Standalone is set by an agent with no cluster, which has no Policies or Pods.
 	Standalone *Standalone `json:"standalone,omitempty"`
 	// Gaps holds those that the controller has not recorded.
@@ -56,6 +58,14 @@ type Rule struct {
 	Generation int64                       `json:"generation"`
 	InForce    int64                       `json:"inForce,omitempty"`
 	Spec       *v1alpha1.DetectionRuleSpec `json:"spec,omitempty"`
+}
+
+// Sensor is an opt-in sensor.
+type Sensor struct {
+	// Since is when it was switched on.
+	Since time.Time `json:"since"`
+	// Behind, if set, is the time of the oldest thing that it had yet to report.
+	Behind time.Time `json:"behind,omitzero"`
 }
 
 // Pod is a pod on the node, selected or not.

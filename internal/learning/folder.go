@@ -12,7 +12,7 @@ import (
 
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
 	"github.com/sightline-runtime/sightline/internal/baseline"
-	"github.com/sightline-runtime/sightline/internal/journal"
+	"github.com/sightline-runtime/sightline/internal/stored"
 )
 
 // suffix holds the version of a record's format, so that an agent leaves a later one's files alone.
@@ -45,7 +45,7 @@ func (f folder) load() (records []record, _ error) {
 	}
 	errs := []error{err}
 	for _, entry := range entries {
-		if strings.HasSuffix(entry.Name(), suffix+journal.DraftSuffix) {
+		if strings.HasSuffix(entry.Name(), suffix+stored.DraftSuffix) {
 			errs = append(errs, os.Remove(filepath.Join(string(f), entry.Name())))
 		}
 		name, ours := strings.CutSuffix(entry.Name(), suffix)
@@ -58,7 +58,7 @@ func (f folder) load() (records []record, _ error) {
 			r, err = decode(name, encoded)
 		}
 		if err != nil {
-			errs = append(errs, journal.SetAside("a baseline", f.file(name), err))
+			errs = append(errs, stored.SetAside("a baseline", f.file(name), err))
 		} else {
 			records = append(records, r)
 		}
@@ -82,7 +82,7 @@ func decode(name string, encoded []byte) (r record, _ error) {
 func (f folder) save(name string, r record) error {
 	err := os.MkdirAll(string(f), 0o700)
 	if err == nil {
-		err = journal.Replace(f.file(name), func(file *os.File) error { return json.NewEncoder(file).Encode(r) })
+		err = stored.Replace(f.file(name), func(file *os.File) error { return json.NewEncoder(file).Encode(r) })
 	}
 	if err != nil {
 		return fmt.Errorf("save baseline: %w", err)

@@ -31,13 +31,21 @@ type Sensor interface {
 	// Cover returns what the sensor is to be shown, and the same watches each time.
 	Cover(Subject) []watch.Watch
 	// Release comes after a subject's last event, and before its gaps are closed and its root is.
-	// What has yet to be reported of it is reported now, or recorded as a gap.
+	// What has yet to be reported of it is reported now, or recorded as a gap. An agent that
+	// is stopping releases every subject, whose events may then go on coming for a moment.
 	Release(subject string)
 	// Run works until the context ends, and leaves no goroutine behind. The engine has stopped by then,
 	// and the bus has not.
 	Run(ctx context.Context)
 	// Work returns its counts since it was made, with every outcome that it has.
 	Work() telemetry.SensorWork
+}
+
+// Lagging is a sensor that reports some time after the fact. What a crash takes from it is older than
+// the crash, so its AgentDown gap has to start earlier.
+type Lagging interface {
+	// Behind returns the time of the oldest thing that it has yet to report, or zero. It does not block.
+	Behind() time.Time
 }
 
 // Scope is the subjects that a sensor covers.

@@ -16,6 +16,7 @@ import (
 	"github.com/sightline-runtime/sightline/internal/detect"
 	"github.com/sightline-runtime/sightline/internal/engine"
 	"github.com/sightline-runtime/sightline/internal/finding"
+	"github.com/sightline-runtime/sightline/internal/sensor"
 	"github.com/sightline-runtime/sightline/internal/workload"
 	"github.com/sightline-runtime/sightline/policy"
 	"github.com/sightline-runtime/sightline/telemetry"
@@ -97,9 +98,10 @@ func (m *machine) program(ctx context.Context) {
 		return
 	}
 	c.plan, c.opts.Rules = next, rules
-	c.opts.Watches = detect.Watches(detect.Subject{
+	m.sensors.Cover(sensor.Subject{Name: workload.Host, Root: c.opts.Root, Baseline: next.index})
+	c.opts.Watches = m.sensors.Extend(workload.Host, detect.Watches(detect.Subject{
 		Name: workload.Host, Pod: m.pod, Rules: next.rules, Learner: next.learner, Index: next.index, Cause: next.cause, Ledger: m.ledger,
-	})
+	}))
 	m.expectFindings()
 	if c.subject == nil {
 		c.subject = m.engine.Add(c.opts)
@@ -134,7 +136,9 @@ func (m *machine) expectFindings() {
 		kinds = append(kinds, r.Kind())
 	}
 	m.screen.Expect(m.folder.exceptions())
-	m.telemetry.Policies(func(name string) bool { return m.folder.policies[name] != nil || m.folder.rules[name] != nil }, kinds)
+	m.telemetry.Policies(func(name string) bool {
+		return m.folder.policies[name] != nil || m.folder.rules[name] != nil || m.sensors.Has(coverage.Source(name))
+	}, kinds)
 }
 
 // noteFolder keeps a gap open for as long as some file is not in force as it is written.

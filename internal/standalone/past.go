@@ -55,6 +55,7 @@ func (m *machine) restore(pins *bpf.Pins) {
 	if err != nil {
 		m.warnings = append(m.warnings, err.Error())
 	}
+	m.sensors.Resume(state.Sensors)
 	p := &m.past
 	p.alive, p.rebooted, p.inheriting = instant.Earliest(alive, time.Now()), state.Boot != "" && state.Boot != host.BootID(), true
 	p.last = *cmp.Or(state.Standalone, &journal.Standalone{})
@@ -82,7 +83,7 @@ func (m *machine) resume() {
 	down := func(behavior coverage.Behavior, kind coverage.Kind) {
 		p.add(coverage.Gap{
 			Key:   coverage.Key{Subject: workload.Host, Behavior: behavior, Kind: kind},
-			Cause: journal.DownCause(p.rebooted, kind == coverage.Enforcement), Start: p.alive, End: now,
+			Cause: journal.DownCause(p.rebooted, kind == coverage.Enforcement), Start: m.sensors.DownSince(behavior, p.alive), End: now,
 		})
 	}
 	expected := p.last.Expected
@@ -120,7 +121,7 @@ func (m *machine) takeOver() {
 // state returns what the next run needs.
 func (m *machine) state(gaps []coverage.Gap) *journal.State {
 	cgroup, _ := m.cover.opts.Cgroup.ID() // without one, nothing is Enforced
-	state := &journal.State{Boot: host.BootID(), Standalone: &journal.Standalone{
+	state := &journal.State{Boot: host.BootID(), Sensors: m.sensors.State(), Standalone: &journal.Standalone{
 		Files: m.folder.stored(), Cgroup: cgroup, Expected: m.behaviors(coverage.Observation, ""),
 		Enforcing: m.behaviors(coverage.Enforcement, ""), Enforced: m.behaviors(coverage.Enforcement, coverage.Covered),
 	}}

@@ -26,6 +26,7 @@ import (
 	"github.com/sightline-runtime/sightline/internal/identity"
 	"github.com/sightline-runtime/sightline/internal/journal"
 	"github.com/sightline-runtime/sightline/internal/screen"
+	"github.com/sightline-runtime/sightline/internal/sensor"
 	"github.com/sightline-runtime/sightline/internal/serve"
 	"github.com/sightline-runtime/sightline/internal/sink"
 	"github.com/sightline-runtime/sightline/policy"
@@ -55,6 +56,7 @@ type machine struct {
 	gate      identity.Gate
 	bus       *bus.Bus
 	engine    *engine.Engine
+	sensors   *sensor.Set
 
 	folder   folder
 	learning *learning // nil until the generation is known
@@ -79,7 +81,7 @@ func Run(ctx context.Context, opts Options) error {
 	if err != nil {
 		return fmt.Errorf("read the host's name: %w", err)
 	}
-	opts.Node, opts.Feeds.UserAgent = cmp.Or(opts.Node, hostname), "sightline-agent/"+opts.Version
+	opts.Node, opts.Feeds.UserAgent, opts.Host = cmp.Or(opts.Node, hostname), "sightline-agent/"+opts.Version, true
 	locked, err := opts.Lock(ctx)
 	if err != nil {
 		return err
@@ -114,6 +116,12 @@ func (m *machine) startTelemetry(ctx context.Context) (err error) {
 				return nil
 			}
 			return sink.Metrics(m.bus)
+		},
+		Sensors: func() []telemetry.SensorWork {
+			if !m.assembled.Load() {
+				return nil
+			}
+			return m.sensors.Work()
 		},
 		Maps: func() []telemetry.Map {
 			if !m.assembled.Load() {
@@ -156,8 +164,11 @@ func (m *machine) assemble(ctx context.Context, hostname string) error {
 		m.warnings = append(m.warnings, "an earlier agent's pins could not be tidied: "+err.Error())
 	}
 	cgroups := container.Hierarchy(m.CgroupRoot)
+	if m.sensors, err = m.MakeSensors(m.ledger, m.gate.Deliver); err != nil {
+		return err
+	}
 	m.engine = engine.New(engine.Options{
-		Ledger: m.ledger, FileBackends: m.FileBackends, Pins: pins, Observer: m.telemetry.Attempted,
+		Ledger: m.ledger, FileBackends: m.FileBackends, Pins: pins, Observer: m.telemetry.Attempted, Sensors: m.sensors.Sources(),
 		Deliver:      m.screen.Before(m.gate.Deliver, func(string) *policy.Pod { return m.pod() }),
 		CanaryCgroup: func() (cgroup.Group, error) { return agent.CanaryCgroup(cgroups) },
 	})
@@ -182,7 +193,7 @@ func (m *machine) isReady() error {
 }
 
 // run stops the passes before the engine and the journal, so that the last one is of a working engine,
-// and is stored. The bus stops after the engine, so that it has the last findings.
+// and is stored. The bus stops after the engine and the sensors, so that it has the last findings.
 func (m *machine) run(ctx context.Context) error {
 	m.writeStatus(m.starting())
 	var helping sync.WaitGroup
@@ -198,6 +209,10 @@ func (m *machine) run(ctx context.Context) error {
 		m.bus.Run(ctx)
 		return nil
 	})
+	stopSensors := start(ctx, func(ctx context.Context) error {
+		m.sensors.Run(ctx)
+		return nil
+	})
 	stopJournal, stopEngine := start(ctx, m.journal.Run), start(ctx, m.engine.Run)
 	helping.Go(func() { m.WatchSwitch(ctx, m.engine, m.Log) })
 
@@ -207,7 +222,7 @@ func (m *machine) run(ctx context.Context) error {
 	}
 	helping.Wait()
 	m.folder.following.Wait()
-	err := errors.Join(stopEngine(), stopJournal(), stopBus())
+	err := errors.Join(stopEngine(), stopSensors(), stopJournal(), stopBus())
 	if cause, _ := m.bus.Shortfall(); cause.Message != "" {
 		m.Log.Warn("stopping with findings that were not delivered", "detail", cause.Message)
 	}
@@ -266,6 +281,7 @@ func (m *machine) work(ctx context.Context) {
 	defer cancel()
 	// What it leaves undelivered lies in the next run's AgentDown gap.
 	_ = m.engine.Flush(ctx, m.cover.subject)
+	m.sensors.ReleaseAll()
 	if m.learning != nil {
 		m.keep(time.Time{})
 	}

@@ -24,9 +24,7 @@ func (t *Tracker) enrol(p *pod, c *instance) {
 	if c.member == nil {
 		return
 	}
-	if c.Digest == "" && c.RuntimeImage != "" {
-		c.Digest = t.digestOf(c.RuntimeImage)
-	}
+	t.findDigest(c)
 	subject := v1alpha1.BaselineSubject{
 		Kind: v1alpha1.SubjectContainer, Namespace: p.Namespace, Container: c.Name, ImageDigest: c.Digest, Image: p.Images[c.Name],
 	}
@@ -36,16 +34,19 @@ func (t *Tracker) enrol(p *pod, c *instance) {
 	c.member.Describe(subject)
 }
 
-// digestOf finds an image's digest in another container that runs it, without waiting for a status.
-func (t *Tracker) digestOf(runtimeImage string) string {
+// findDigest takes an image's digest from another container that runs it, without waiting for a status.
+func (t *Tracker) findDigest(c *instance) {
+	if c.Digest != "" || c.RuntimeImage == "" {
+		return
+	}
 	for _, p := range t.pods {
-		for _, c := range p.containers {
-			if c.RuntimeImage == runtimeImage && c.Digest != "" {
-				return c.Digest
+		for _, other := range p.containers {
+			if other.RuntimeImage == c.RuntimeImage && other.Digest != "" {
+				c.Digest = other.Digest
+				return
 			}
 		}
 	}
-	return ""
 }
 
 // workloadOf returns the owner whose pods share a baseline. A static pod's is its Node, which says nothing.

@@ -10,6 +10,7 @@ import (
 	"github.com/sightline-runtime/sightline/internal/engine"
 	"github.com/sightline-runtime/sightline/internal/instant"
 	"github.com/sightline-runtime/sightline/internal/rootfs"
+	"github.com/sightline-runtime/sightline/internal/sensor"
 	"github.com/sightline-runtime/sightline/internal/workload"
 	"github.com/sightline-runtime/sightline/policy"
 )
@@ -45,6 +46,7 @@ func (t *Tracker) canJudge(p *pod) bool { return p.NamespaceLabels != nil }
 // options returns how the engine is to cover a container.
 func (t *Tracker) options(p *pod, c *instance, held bool) (opts engine.SubjectOptions, resolved bool) {
 	opts = engine.SubjectOptions{Name: p.subject(c)}
+	opts.Finished = func() { t.opts.Sensors.Release(opts.Name) }
 	opts.Watches = t.watches(opts.Name, &c.covering, p.plan, c.member.Standing())
 	found := c.found
 	if found == nil {
@@ -57,11 +59,25 @@ func (t *Tracker) options(p *pod, c *instance, held bool) (opts engine.SubjectOp
 	return opts, resolved
 }
 
+// sense tells the sensors what is known of a container.
+func (t *Tracker) sense(p *pod, c *instance) {
+	if len(p.sensors) == 0 {
+		return
+	}
+	t.findDigest(c)
+	subject := sensor.Subject{Name: p.subject(c), Image: p.Images[c.Name], Digest: c.Digest, Baseline: c.member.Standing().Index}
+	if c.found != nil {
+		subject.Root = c.found.Root()
+	}
+	t.opts.Sensors.Cover(subject)
+}
+
 // arm covers a container that the engine does not have.
 func (t *Tracker) arm(ctx context.Context, p *pod, c *instance, held bool) {
 	began := time.Now()
 	t.locate(c)
 	t.enrol(p, c)
+	t.sense(p, c)
 	opts, resolved := t.options(p, c, held)
 	c.subject = t.opts.Engine.Add(opts)
 	t.opts.Engine.Program(ctx, c.subject)
@@ -89,6 +105,7 @@ func (t *Tracker) arm(ctx context.Context, p *pod, c *instance, held bool) {
 func (t *Tracker) rearm(ctx context.Context, p *pod, c *instance) {
 	began, tried := time.Now(), t.locate(c)
 	t.enrol(p, c)
+	t.sense(p, c)
 	if r := c.resolution; !tried && c.has(p.plan, c.member.Standing()) && (r == nil || !r.awaited || !r.finished()) {
 		return
 	}

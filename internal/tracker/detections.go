@@ -102,6 +102,9 @@ func (t *Tracker) want() {
 			wanted = append(wanted, baseline.Behaviors()...)
 		}
 	}
+	for _, duty := range t.opts.Sensors.Duties(false) {
+		wanted = append(wanted, duty.Behavior)
+	}
 	slices.Sort(wanted)
 	if wanted = slices.Compact(wanted); !slices.Equal(wanted, t.wanted) {
 		t.wanted = wanted

@@ -11,6 +11,7 @@ import (
 	"github.com/sightline-runtime/sightline/internal/journal"
 	"github.com/sightline-runtime/sightline/internal/learning"
 	"github.com/sightline-runtime/sightline/internal/selection"
+	"github.com/sightline-runtime/sightline/internal/sensor"
 	"github.com/sightline-runtime/sightline/internal/workload"
 )
 
@@ -68,10 +69,11 @@ func (t *Tracker) hearOfNode(node workload.Node) {
 	}
 }
 
-// hostPlan returns the rules that select the host, and what it has by way of a baseline.
+// hostPlan returns the rules and sensors that select the host, and what it has by way of a baseline.
 func (t *Tracker) hostPlan(id hostIdentity) (plan, learning.Standing) {
 	h := t.host
 	next := plan{detectors: t.detectors(v1alpha1.ScopeHost, func(s selection.RuleSelector) bool { return s.MatchesNode(t.nodeLabels) })}
+	next.sensors = t.opts.Sensors.Duties(true)
 	if h.member == nil && id.generation != "" {
 		h.member = t.opts.School.Join(workload.Host, t.began)
 	}
@@ -87,6 +89,7 @@ func (t *Tracker) hostPlan(id hostIdentity) (plan, learning.Standing) {
 
 func (t *Tracker) hostOptions(next plan, standing learning.Standing) engine.SubjectOptions {
 	opts := t.host.opts
+	t.opts.Sensors.Cover(sensor.Subject{Name: workload.Host, Root: opts.Root, Baseline: standing.Index})
 	opts.Watches = t.watches(workload.Host, &t.host.covering, next, standing)
 	return opts
 }
@@ -124,7 +127,8 @@ func (t *Tracker) accountHost(now time.Time) {
 	t.opts.Ledger.Start(workload.Host, now)
 	if t.earlier.host && !t.earlier.alive.IsZero() {
 		for _, key := range h.applied.keys(workload.Host) {
-			t.backlog.Add(coverage.Gap{Key: key, Cause: journal.DownCause(t.earlier.rebooted, false), Start: t.earlier.alive, End: now})
+			start := t.opts.Sensors.DownSince(key.Behavior, t.earlier.alive)
+			t.backlog.Add(coverage.Gap{Key: key, Cause: journal.DownCause(t.earlier.rebooted, false), Start: start, End: now})
 		}
 	}
 }

@@ -8,24 +8,26 @@ import (
 	"github.com/sightline-runtime/sightline/internal/detect"
 	"github.com/sightline-runtime/sightline/internal/engine"
 	"github.com/sightline-runtime/sightline/internal/learning"
+	"github.com/sightline-runtime/sightline/internal/sensor"
 	"github.com/sightline-runtime/sightline/internal/watch"
 	"github.com/sightline-runtime/sightline/policy"
 )
 
-// plan is the policies and the detection rules that select a pod, or the host.
+// plan is the policies, the detection rules and the sensors that select a pod, or the host.
 type plan struct {
 	chosen    []*rules
 	detectors []*detector
+	sensors   []sensor.Duty
 }
 
-func (p plan) empty() bool { return len(p.chosen)+len(p.detectors) == 0 }
+func (p plan) empty() bool { return len(p.chosen)+len(p.detectors)+len(p.sensors) == 0 }
 
 func (p plan) equal(other plan) bool {
-	return slices.Equal(p.chosen, other.chosen) && slices.Equal(p.detectors, other.detectors)
+	return slices.Equal(p.chosen, other.chosen) && slices.Equal(p.detectors, other.detectors) && slices.Equal(p.sensors, other.sensors)
 }
 
 // asks reports whether anything is to be covered.
-func (p plan) asks() bool { return len(p.detectors) > 0 || len(setOf(p.chosen)) > 0 }
+func (p plan) asks() bool { return len(p.detectors)+len(p.sensors) > 0 || len(setOf(p.chosen)) > 0 }
 
 func (p plan) learns() bool {
 	return slices.ContainsFunc(p.detectors, func(d *detector) bool { return d.Learns() })
@@ -38,17 +40,18 @@ func (p plan) ruleNames() (names []string) {
 	return names
 }
 
-// demand is what one policy, or else one detection rule, expects of a subject.
+// demand is what one policy, one detection rule or one sensor expects of a subject.
 type demand struct {
 	rules    *rules
 	detector *detector
+	sensor   coverage.Behavior
 	keys     []coverage.Key
 	created  time.Time
 	first    bool
 }
 
 func (d demand) same(other demand) bool {
-	return d.rules == other.rules && d.detector == other.detector
+	return d.rules == other.rules && d.detector == other.detector && d.sensor == other.sensor
 }
 
 func (p plan) demands(subject string) (demands []demand) {
@@ -61,6 +64,9 @@ func (p plan) demands(subject string) (demands []demand) {
 			next.keys = append(next.keys, coverage.Key{Subject: subject, Behavior: behavior, Kind: coverage.Observation})
 		}
 		demands = append(demands, next)
+	}
+	for _, duty := range p.sensors {
+		demands = append(demands, demand{sensor: duty.Behavior, keys: []coverage.Key{sensor.Key(subject, duty.Behavior)}, created: duty.Since})
 	}
 	return demands
 }
@@ -97,7 +103,7 @@ func (c *covering) leave() {
 	c.member = nil
 }
 
-// watches returns what a plan and a baseline call for, and notes that the subject has that.
+// watches returns what a plan, a baseline and the sensors call for, and notes that the subject has that.
 func (t *Tracker) watches(name string, c *covering, p plan, standing learning.Standing) watch.Set {
 	c.applied, c.standing = p, standing
 	subject := detect.Subject{
@@ -107,5 +113,5 @@ func (t *Tracker) watches(name string, c *covering, p plan, standing learning.St
 	for _, d := range p.detectors {
 		subject.Rules = append(subject.Rules, d.Rule)
 	}
-	return detect.Watches(subject)
+	return t.opts.Sensors.Extend(name, detect.Watches(subject))
 }

@@ -152,7 +152,7 @@ func (t *Tracker) settlePolicies() {
 	}
 }
 
-// choose finds the policies and rules that select a pod.
+// choose finds the policies, rules and sensors that select a pod.
 func (t *Tracker) choose(p *pod) {
 	if t.view != nil {
 		if labels, ok := t.view.Namespace(p.Namespace); ok {
@@ -172,6 +172,7 @@ func (t *Tracker) choose(p *pod) {
 			}
 		}
 		next.detectors = t.detectors(v1alpha1.ScopeContainer, func(s selection.RuleSelector) bool { return s.Matches(p.Labels, namespace) })
+		next.sensors = t.opts.Sensors.Duties(false)
 	}
 	p.selectBy(next)
 	t.coverSandbox(p)

@@ -39,6 +39,7 @@ func (t *Tracker) restore() {
 		alive = instant.Earliest(alive, t.began) // the clock may have been set back
 	}
 	t.earlier = earlierRun{alive, state.Boot != "" && state.Boot != t.boot, state.Host, map[*instance]bpf.Legacy{}}
+	t.opts.Sensors.Resume(state.Sensors)
 	t.contact.outOfTouch = cmp.Or(state.OutOfTouch, alive)
 
 	for _, stored := range state.Policies {
@@ -90,6 +91,7 @@ func (t *Tracker) resume(ctx context.Context) error {
 				continue
 			}
 			t.enrol(p, c)
+			t.sense(p, c)
 			opts, resolved := t.options(p, c, false)
 			c.subject = t.opts.Engine.Add(opts)
 			t.noteResolution(opts, resolved)
@@ -127,8 +129,8 @@ func (t *Tracker) account(p *pod, c *instance, now time.Time) {
 		t.opts.Ledger.Start(name, now)
 	}
 
-	start := instant.Latest(t.earlier.alive, c.Started)
 	for _, key := range p.keys(name) {
+		start := instant.Latest(t.opts.Sensors.DownSince(key.Behavior, t.earlier.alive), c.Started)
 		enforcing := key.Kind == coverage.Enforcement
 		if !enforcing || !slices.Contains(c.Enforced, key.Behavior) || !legacy.Refused[engine.StreamOf(key.Behavior)] || legacy.Escaped {
 			t.backlog.Add(coverage.Gap{Key: key, Cause: journal.DownCause(t.earlier.rebooted, enforcing), Start: start, End: instant.Latest(start, end)})
@@ -179,7 +181,7 @@ func (t *Tracker) spared() (map[uint64]bool, error) {
 
 // state returns what the next run needs.
 func (t *Tracker) state(pods []*pod, pending []coverage.Gap) *journal.State {
-	state := &journal.State{Boot: t.boot, OutOfTouch: t.contact.outOfTouch, NodeLabels: t.nodeLabels, Host: t.host != nil}
+	state := &journal.State{Boot: t.boot, OutOfTouch: t.contact.outOfTouch, NodeLabels: t.nodeLabels, Host: t.host != nil, Sensors: t.opts.Sensors.State()}
 	for _, d := range t.detections {
 		state.Rules = append(state.Rules, d.stored)
 	}

@@ -33,7 +33,8 @@ func (t *Tracker) project(read time.Time, pods []*pod, report *v1alpha1.NodeRepo
 		}
 	}
 	t.opts.Telemetry.Policies(func(name string) bool {
-		return slices.ContainsFunc(t.policies, func(e entry) bool { return e.Name == name }) ||
+		return t.opts.Sensors.Has(coverage.Source(name)) ||
+			slices.ContainsFunc(t.policies, func(e entry) bool { return e.Name == name }) ||
 			slices.ContainsFunc(t.detections, func(d detection) bool { return d.stored.Name == name })
 	}, expected)
 
@@ -45,7 +46,9 @@ func (t *Tracker) project(read time.Time, pods []*pod, report *v1alpha1.NodeRepo
 // timeCoverage records how long a container has run uncovered, once that is over. It reports whether
 // there is no more to wait for.
 func (t *Tracker) timeCoverage(subject string, since time.Time) bool {
-	statuses := slices.DeleteFunc(t.opts.Ledger.StatusOf(subject), func(s coverage.Status) bool { return s.Key.Behavior == coverage.Baseline })
+	statuses := slices.DeleteFunc(t.opts.Ledger.StatusOf(subject), func(s coverage.Status) bool {
+		return s.Key.Behavior == coverage.Baseline || s.Key.Behavior.Sensed()
+	})
 	if len(statuses) == 0 || statuses[0].Stopped {
 		return true
 	}

@@ -24,6 +24,7 @@ import (
 	"github.com/sightline-runtime/sightline/internal/journal"
 	"github.com/sightline-runtime/sightline/internal/learning"
 	"github.com/sightline-runtime/sightline/internal/screen"
+	"github.com/sightline-runtime/sightline/internal/sensor"
 	"github.com/sightline-runtime/sightline/internal/workload"
 	"github.com/sightline-runtime/sightline/telemetry"
 )
@@ -54,6 +55,8 @@ type Options struct {
 	Screen *screen.Screen
 	// School has the baselines. The tracker becomes its only user, but does not run it.
 	School *learning.School
+	// Sensors may be nil. The tracker has them cover subjects, but does not run them.
+	Sensors *sensor.Set
 	// Host is nil unless the host is monitored. It is first called in New, and again while it gives a CgroupErr.
 	Host func() engine.SubjectOptions
 	// Warnings go in every report.
@@ -106,7 +109,7 @@ type Tracker struct {
 
 // New reads the journal, and finds out what the last run's pins have done since.
 func New(opts Options) *Tracker {
-	opts.Screen = cmp.Or(opts.Screen, &screen.Screen{})
+	opts.Screen, opts.Sensors = cmp.Or(opts.Screen, &screen.Screen{}), cmp.Or(opts.Sensors, &sensor.Set{})
 	t := &Tracker{
 		opts: opts, began: time.Now(), boot: host.BootID(), troubles: troubles{}, pods: map[types.UID]*pod{}, inheriting: true,
 		starts: make(chan func(context.Context)), news: make(chan func(context.Context), maxNews),
@@ -125,6 +128,7 @@ func New(opts Options) *Tracker {
 func (t *Tracker) Run(ctx context.Context) error {
 	defer close(t.stopped)
 	defer t.closeContainers()
+	defer t.opts.Sensors.ReleaseAll()
 	ctx, stop := context.WithCancel(ctx)
 	defer t.following.Wait()
 	defer stop()
@@ -143,6 +147,7 @@ func (t *Tracker) Run(ctx context.Context) error {
 	for {
 		select {
 		case <-ctx.Done():
+			t.opts.Sensors.ReleaseAll()
 			t.publish(t.opts.Engine.Progress())
 			return nil
 		case <-next.C:
