@@ -129,7 +129,7 @@ func (s *sender) sendSpooled(ctx context.Context, from *spool.Spool) (bool, erro
 		s.spooled -= len(records) + damaged
 		s.settle(records)
 		if s.drop(damaged, time.Now()); damaged > 0 {
-			s.faults.loss.note(errors.New("findings in its spool were damaged"), time.Now(), faultMemory)
+			s.faults.loss.note(errors.New("findings in its spool were damaged, and their file is set aside in "+s.SpoolDir), time.Now(), faultMemory)
 		}
 		if err != nil {
 			s.faults.spool.note(err, time.Now(), faultMemory)

@@ -24,6 +24,9 @@ func (o *outlet) openSpool() error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.spool, o.spooled, o.produced, o.faults.spool = opened, left, o.produced+left, fault{}
+	if err := opened.Later(); err != nil {
+		o.faults.loss.note(err, time.Now(), faultMemory)
+	}
 	return nil
 }
 

@@ -3,6 +3,7 @@
 package journal
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -25,9 +26,6 @@ const (
 	version = 1
 
 	stateFile = "journal.json"
-	// aliveFile is rewritten in place, which needs no free space.
-	aliveFile   = "alive"
-	aliveLayout = "2006-01-02T15:04:05.000000Z\n"
 	maxSize     = 256 << 20
 )
 
@@ -75,26 +73,23 @@ func (j *Journal) file(name string) string { return filepath.Join(j.folder.Name(
 
 // Load returns what the last agent left, and the time up to which that accounts for the node. Both
 // are zero if there was none. A journal that is damaged, or of a later version, is set aside: the
-// error says so, and the state is zero.
+// error says so, the state is zero, and the time is that from which the journal had something to tell.
 func (j *Journal) Load() (state State, alive time.Time, _ error) {
-	if stamp, err := os.ReadFile(j.file(aliveFile)); err == nil {
-		alive, _ = time.Parse(aliveLayout, string(stamp)) // if it is damaged, an earlier time is taken below
-	}
+	stamp := j.readStamp()
 	file, err := os.Open(j.file(stateFile))
-	if errors.Is(err, fs.ErrNotExist) {
-		return State{}, alive, nil
-	}
-	if err == nil {
+	switch {
+	case errors.Is(err, fs.ErrNotExist) && stamp.alive.IsZero():
+		return State{}, time.Time{}, nil
+	case errors.Is(err, fs.ErrNotExist):
+		return State{}, stamp.owed(), fmt.Errorf("the journal is missing: %w", err)
+	case err == nil:
 		defer file.Close()
 		state, err = decode(io.LimitReader(file, maxSize))
 	}
 	if err != nil {
-		return State{}, alive, stored.SetAside("the journal", j.file(stateFile), err)
+		return State{}, cmp.Or(stamp.owed(), j.made()), stored.SetAside("the journal", j.file(stateFile), err)
 	}
-	if alive.IsZero() {
-		alive = state.Alive
-	}
-	return state, alive, nil
+	return state, cmp.Or(stamp.alive, state.Alive), nil
 }
 
 func decode(r io.Reader) (State, error) {
@@ -132,7 +127,7 @@ func (j *Journal) Save(state *State, alive time.Time) error {
 // Run stores what Save is given until the context ends, and then the last of it.
 func (j *Journal) Run(ctx context.Context) error {
 	var written *State
-	var stamped time.Time
+	var stamped stamp
 	for done := false; ; {
 		select {
 		case <-j.wake:
@@ -150,9 +145,9 @@ func (j *Journal) Run(ctx context.Context) error {
 				written = state
 			}
 		}
-		if err == nil && !alive.Equal(stamped) {
-			if err = j.stamp(alive); err == nil {
-				stamped = alive
+		if next := newStamp(state, alive); err == nil && next != stamped {
+			if err = j.writeStamp(next); err == nil {
+				stamped = next
 			}
 		}
 		if err != nil {
@@ -170,15 +165,6 @@ func (j *Journal) Run(ctx context.Context) error {
 func (j *Journal) store(state State, alive time.Time) error {
 	state.Version, state.Alive = version, alive
 	return stored.Replace(j.file(stateFile), func(file *os.File) error { return json.NewEncoder(file).Encode(state) })
-}
-
-func (j *Journal) stamp(alive time.Time) error {
-	file, err := os.OpenFile(j.file(aliveFile), os.O_WRONLY|os.O_CREATE, 0o600)
-	if err != nil {
-		return err
-	}
-	n, err := file.WriteString(alive.UTC().Format(aliveLayout))
-	return errors.Join(err, file.Truncate(int64(n)), file.Close())
 }
 
 // Remove deletes the journal's files, and leaves the folder and all else in it.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -11,6 +12,8 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/sightline-runtime/sightline/internal/lab/fixture"
 )
 
 func must(t *testing.T, err error) {
@@ -22,8 +25,13 @@ func must(t *testing.T, err error) {
 
 func openSample(t *testing.T) *Journal {
 	t.Helper()
+	return openCopy(t, "testdata/v1")
+}
+
+func openCopy(t *testing.T, sample string) *Journal {
+	t.Helper()
 	folder := t.TempDir()
-	must(t, os.CopyFS(folder, os.DirFS("testdata/v1")))
+	must(t, os.CopyFS(folder, os.DirFS(sample)))
 	j, err := Open(t.Context(), folder)
 	must(t, err)
 	t.Cleanup(j.Close)
@@ -36,18 +44,36 @@ func flush(j *Journal) error {
 	return j.Run(ctx)
 }
 
+// The samples stand for what users have on their nodes, and must never be changed.
 func TestVersion1OpensWhole(t *testing.T) {
-	state, alive, err := openSample(t).Load()
-	must(t, err)
-	if want := time.Date(2026, 1, 1, 10, 0, 5, 0, time.UTC); !alive.Equal(want) {
-		t.Errorf("alive = %v, want %v", alive, want)
+	for _, sample := range []string{"testdata/v1", "testdata/v1-sensors", "testdata/v1-standalone"} {
+		state, alive, err := openCopy(t, sample).Load()
+		must(t, err)
+		if want := time.Date(2026, 1, 1, 10, 0, 5, 0, time.UTC); !alive.Equal(want) {
+			t.Errorf("%s: alive = %v, want %v", sample, alive, want)
+		}
+		encoded, err := json.Marshal(state)
+		must(t, err)
+		fixture.Whole(t, filepath.Join(sample, stateFile), encoded)
 	}
-	sample, err := os.ReadFile("testdata/v1/" + stateFile)
+}
+
+func TestALostJournalOwesAllThatItHeld(t *testing.T) {
+	j := openSample(t)
+	state, alive, err := j.Load()
 	must(t, err)
-	encoded, err := json.Marshal(state)
-	must(t, err)
-	if diff := cmp.Diff(strings.ReplaceAll(string(sample), "\n", ""), string(encoded)); diff != "" {
-		t.Errorf("the state differs from the sample (-sample +state):\n%s", diff)
+	for _, damage := range []func(string) error{os.Remove, func(name string) error { return os.Truncate(name, 100) }} {
+		must(t, j.Save(&state, alive))
+		must(t, flush(j))
+		must(t, damage(j.file(stateFile)))
+		if _, since, err := j.Load(); err == nil || !since.Equal(state.Gaps[0].Start) {
+			t.Errorf("it accounts up to %v, with the error %v; want the start of its gap, %v", since, err, state.Gaps[0].Start)
+		}
+	}
+
+	must(t, errors.Join(os.WriteFile(j.file(stateFile), nil, 0o600), os.WriteFile(j.file(aliveFile), nil, 0o600)))
+	if _, since, err := j.Load(); err == nil || since.IsZero() || since.After(time.Now()) {
+		t.Errorf("with both files damaged, it accounts up to %v, with the error %v", since, err)
 	}
 }
 

@@ -139,3 +139,8 @@ func DownCause(rebooted, enforcing bool) coverage.Cause {
 	}
 	return cause
 }
+
+// LostCause is that of the gap which stands in for all that a journal held, given the error of [Journal.Load].
+func LostCause(err error) coverage.Cause {
+	return coverage.Cause{Reason: coverage.AgentDown, Message: "nothing is known of this time, since " + err.Error()}
+}

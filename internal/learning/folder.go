@@ -16,7 +16,10 @@ import (
 )
 
 // suffix holds the version of a record's format, so that an agent leaves a later one's files alone.
-const suffix = ".v1.json"
+const (
+	version = 1
+	suffix  = ".v1.json"
+)
 
 // record is the file of one baseline. It holds the Completed one, or else this node's share.
 type record struct {
@@ -47,6 +50,9 @@ func (f folder) load() (records []record, _ error) {
 	for _, entry := range entries {
 		if strings.HasSuffix(entry.Name(), suffix+stored.DraftSuffix) {
 			errs = append(errs, os.Remove(filepath.Join(string(f), entry.Name())))
+		}
+		if found := stored.NameVersion(entry.Name(), ".json"); found > version {
+			errs = append(errs, fmt.Errorf("baseline %s is left alone: %w", entry.Name(), stored.CheckVersion(found, version)))
 		}
 		name, ours := strings.CutSuffix(entry.Name(), suffix)
 		if !ours {

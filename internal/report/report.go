@@ -14,6 +14,7 @@ import (
 	"github.com/sightline-runtime/sightline/coverage"
 	"github.com/sightline-runtime/sightline/internal/engine"
 	"github.com/sightline-runtime/sightline/internal/finding"
+	"github.com/sightline-runtime/sightline/internal/stored"
 	"github.com/sightline-runtime/sightline/internal/text"
 )
 
@@ -81,6 +82,17 @@ type Events struct {
 	Dropped   map[coverage.DropReason]uint64 `json:"dropped"`
 	// Malformed counts packets, which are no operations.
 	Malformed uint64 `json:"malformed,omitempty"`
+}
+
+// Check returns an error unless it is given a whole report in a format that this release knows.
+func Check(in io.Reader) error {
+	var header struct {
+		Version int `json:"version"`
+	}
+	if err := json.NewDecoder(in).Decode(&header); err != nil {
+		return fmt.Errorf("it is not a whole report: %w", err)
+	}
+	return stored.CheckVersion(header.Version, version)
 }
 
 // New builds the report of a ledger that has one subject, which has stopped.

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"io"
 	"time"
 
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
@@ -44,7 +45,13 @@ func (r run) newLesson() (*lesson, error) {
 	}
 	l.learner = baseline.NewLearner(baseline.LearnerOptions{Resume: l.earlier.Content, Stable: stablePaths(r.Argv)})
 	l.earlier.Content = v1alpha1.BaselineContent{}
-	return l, baseline.CheckWritable(r.Learn)
+	if err := baseline.CheckWritable(r.Learn); err != nil {
+		return nil, err
+	}
+	return l, r.spare(r.Learn, func(in io.Reader) error {
+		_, err := baseline.Decode(in)
+		return err
+	})
 }
 
 // stablePaths returns those that may look temporary, but are there before the command: what is in the

@@ -182,6 +182,9 @@ func (r run) createReport() (*os.File, error) {
 	if r.Report == "" {
 		return nil, nil
 	}
+	if err := r.spare(r.Report, report.Check); err != nil {
+		return nil, err
+	}
 	file, err := os.OpenFile(r.Report, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o666)
 	if err != nil {
 		return nil, fmt.Errorf("create report: %w", err)

@@ -9,6 +9,7 @@ import (
 // Version 1 of the format: a file is named PLACE-RECORDS.v1, and each of its lines is a record's
 // CRC-32 in eight hexadecimal digits, a space and the record. Later releases must go on reading it.
 const (
+	version    = 1
 	nameLayout = "%016x-%d.v1"
 	maxRecords = 1 << 16
 )

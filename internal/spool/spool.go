@@ -12,9 +12,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/sightline-runtime/sightline/internal/stored"
 )
 
 const (
@@ -34,6 +37,7 @@ type Spool struct {
 	folder *os.File
 	limit  int64
 	next   uint64
+	later  error
 
 	mu    sync.Mutex
 	files []file
@@ -68,6 +72,9 @@ func (s *Spool) load() error {
 		return err
 	}
 	for _, entry := range entries {
+		if found := stored.NameVersion(entry.Name(), ""); found > version && s.later == nil {
+			s.later = fmt.Errorf("%s is left alone, and its findings are not sent: %w", s.path(entry.Name()), stored.CheckVersion(found, version))
+		}
 		f, ok := parseName(entry.Name())
 		if !ok || !entry.Type().IsRegular() {
 			continue
@@ -82,6 +89,9 @@ func (s *Spool) load() error {
 	return s.unlink(unfinished)
 }
 
+// Later returns an error if Open found the files of a later version.
+func (s *Spool) Later() error { return s.later }
+
 // Close unlocks the folder.
 func (s *Spool) Close() { s.folder.Close() }
 
@@ -89,6 +99,14 @@ func (s *Spool) path(name string) string { return filepath.Join(s.folder.Name(),
 
 func (s *Spool) unlink(name string) error {
 	if err := os.Remove(s.path(name)); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+func (s *Spool) setAside(name string) error {
+	defer stored.Prune(s.folder.Name())
+	if _, err := stored.Rename(s.path(name)); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	return nil
@@ -160,6 +178,7 @@ type Batch struct {
 	// Damaged counts the records that should be there too, and are not intact.
 	Damaged int
 	files   int
+	damaged []file
 }
 
 // Oldest returns the first file, and those after it that keep the batch within a number of records.
@@ -181,6 +200,9 @@ func (s *Spool) Oldest(records int) (Batch, error) {
 		}
 		intact := parseLines(content, f.records)
 		b.Records, b.Damaged, b.files = append(b.Records, intact...), b.Damaged+f.records-len(intact), b.files+1
+		if len(intact) < f.records {
+			b.damaged = append(b.damaged, f)
+		}
 	}
 	return b, nil
 }
@@ -194,7 +216,8 @@ func (s *Spool) read(f file) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(in, maxFileSize))
 }
 
-// Remove forgets what Oldest last returned. A file that cannot be deleted is read again after the next Open.
+// Remove forgets what Oldest last returned, and sets its damaged files aside. A file that cannot be
+// deleted is read again after the next Open.
 func (s *Spool) Remove(b Batch) error {
 	s.mu.Lock()
 	done := s.files[:b.files]
@@ -203,7 +226,11 @@ func (s *Spool) Remove(b Batch) error {
 	var failed error
 	var freed int64
 	for _, f := range done {
-		if err := s.unlink(f.name()); err != nil {
+		discard := s.unlink
+		if slices.Contains(b.damaged, f) {
+			discard = s.setAside
+		}
+		if err := discard(f.name()); err != nil {
 			failed = fmt.Errorf("spool: %w", err)
 		} else {
 			freed += f.size

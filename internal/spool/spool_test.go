@@ -102,6 +102,12 @@ func TestDamageIsCounted(t *testing.T) {
 	must(t, os.Truncate(files[1], 22))
 	must(t, os.Remove(files[2]))
 	take(t, s, 100, "a b c d", 4)
+
+	left, err := filepath.Glob(dir + "/*")
+	must(t, err)
+	if !slices.EqualFunc(left, files[:2], func(aside, name string) bool { return strings.HasPrefix(aside, name+".2") }) {
+		t.Errorf("the folder has %v, want the two damaged files set aside", left)
+	}
 }
 
 func TestOtherFiles(t *testing.T) {
@@ -110,7 +116,11 @@ func TestOtherFiles(t *testing.T) {
 	for _, name := range append([]string{unfinished}, kept...) {
 		must(t, os.WriteFile(filepath.Join(dir, name), appendLine(nil, []byte("x")), 0o600))
 	}
-	take(t, open(t, dir, 1<<20), 100, "", 0)
+	s := open(t, dir, 1<<20)
+	take(t, s, 100, "", 0)
+	if err := s.Later(); err == nil || !strings.Contains(err.Error(), kept[0]+" is left alone") {
+		t.Errorf("a later version's file gives %v", err)
+	}
 	entries, err := os.ReadDir(dir)
 	must(t, err)
 	if !slices.EqualFunc(entries, kept, func(e os.DirEntry, name string) bool { return e.Name() == name }) {

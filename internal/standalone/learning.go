@@ -15,15 +15,12 @@ import (
 	"github.com/sightline-runtime/sightline/coverage"
 	"github.com/sightline-runtime/sightline/internal/baseline"
 	"github.com/sightline-runtime/sightline/internal/instant"
+	"github.com/sightline-runtime/sightline/internal/stored"
 	"github.com/sightline-runtime/sightline/internal/text"
 )
 
-const (
-	// saveInterval is the most of a baseline's learning that a crash can lose.
-	saveInterval = 10 * time.Second
-	// asideSuffix ends the name of the last file that could not be used.
-	asideSuffix = ".previous"
-)
+// saveInterval is the most of a baseline's learning that a crash can lose.
+const saveInterval = 10 * time.Second
 
 // learning is the host's baseline, from its first window to its use. Its file is the truth: a new
 // one is taken up, and without one the host is learned again.
@@ -51,10 +48,7 @@ type learning struct {
 func (l *learning) load() {
 	b, err := l.read()
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		l.warning = err.Error() + "; it is now " + text.Safe(l.path+asideSuffix) + ", and the host is learned again"
-		if err := os.Rename(l.path, l.path+asideSuffix); err != nil {
-			l.warning += " (" + text.Safe(err.Error()) + ")"
-		}
+		l.warning = "the host is learned again: " + text.Safe(stored.SetAside("its baseline", l.path, err).Error())
 	}
 	l.sentinel.take(signFile(l.path))
 	l.current, l.stored, l.since, l.earlier, l.learner = b, b != nil, time.Time{}, v1alpha1.Learned{}, nil

@@ -94,7 +94,8 @@ func TestAnotherGenerationsBaselineIsNotUsed(t *testing.T) {
 	if l.index != nil || !l.waiting() || len(l.learner.Content().Syscalls) > 0 || !strings.Contains(l.warning, "not of this host's generation") {
 		t.Errorf("got %+v", l)
 	}
-	if b, err := baseline.Read(l.path + asideSuffix); err != nil || b.Spec.HostGeneration != "first" {
+	aside, _ := filepath.Glob(l.path + ".2*")
+	if b, err := baseline.Read(strings.Join(aside, " ")); err != nil || b.Spec.HostGeneration != "first" {
 		t.Errorf("what was set aside is %+v, %v", b, err)
 	}
 }
@@ -118,7 +119,7 @@ func TestTheFileIsFollowed(t *testing.T) {
 	if follow(nil); l.index == nil || l.index.UsedSyscall("uname") {
 		t.Errorf("with a file that was put back just before a save: %+v", l)
 	}
-	if follow(os.WriteFile(l.path, good[:len(good)/2], 0o600)); l.index != nil || !strings.Contains(l.warning, asideSuffix) {
+	if follow(os.WriteFile(l.path, good[:len(good)/2], 0o600)); l.index != nil || !strings.Contains(l.warning, "is now "+l.path+".2") {
 		t.Errorf("with half a file: %+v", l)
 	}
 }

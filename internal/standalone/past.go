@@ -25,6 +25,7 @@ type past struct {
 	alive    time.Time
 	rebooted bool
 	last     journal.Standalone
+	lost     error // why its journal could not be read
 	legacy   bpf.Legacy
 	// inheriting is set while an earlier run's pins may be left, and failure says why they are.
 	inheriting bool
@@ -58,7 +59,7 @@ func (m *machine) restore(pins *bpf.Pins) {
 	m.sensors.Resume(state.Sensors)
 	p := &m.past
 	p.alive, p.rebooted, p.inheriting = instant.Earliest(alive, time.Now()), state.Boot != "" && state.Boot != host.BootID(), true
-	p.last = *cmp.Or(state.Standalone, &journal.Standalone{})
+	p.last, p.lost = *cmp.Or(state.Standalone, &journal.Standalone{}), err
 	if !p.rebooted {
 		p.legacy = pins.Legacy(p.last.Cgroup)
 	}
@@ -81,10 +82,11 @@ func (m *machine) resume() {
 		return
 	}
 	down := func(behavior coverage.Behavior, kind coverage.Kind) {
-		p.add(coverage.Gap{
-			Key:   coverage.Key{Subject: workload.Host, Behavior: behavior, Kind: kind},
-			Cause: journal.DownCause(p.rebooted, kind == coverage.Enforcement), Start: m.sensors.DownSince(behavior, p.alive), End: now,
-		})
+		key, cause := coverage.Key{Subject: workload.Host, Behavior: behavior, Kind: kind}, journal.DownCause(p.rebooted, kind == coverage.Enforcement)
+		if p.lost != nil {
+			cause = journal.LostCause(p.lost)
+		}
+		p.add(coverage.Gap{Key: key, Cause: cause, Start: m.sensors.DownSince(behavior, p.alive), End: now})
 	}
 	expected := p.last.Expected
 	if len(expected) == 0 { // the journal is lost, and the time is not

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -51,14 +52,15 @@ func CheckVersion(found, latest int) error {
 	return nil
 }
 
-// SetAside adds the time to the name of a file that cannot be read, and keeps the latest few of those
-// in its folder. It returns an error that says so.
-func SetAside(what, path string, cause error) error {
-	aside, folder := path+time.Now().UTC().Format(asideLayout), filepath.Dir(path)
-	if err := os.Rename(path, aside); err != nil {
-		return fmt.Errorf("%s cannot be read (%w) or set aside: %w", what, cause, err)
-	}
-	// One that cannot be removed now is tried again with the next.
+// Rename adds the time to a file's name, and returns the new one.
+func Rename(path string) (string, error) {
+	aside := path + time.Now().UTC().Format(asideLayout)
+	return aside, os.Rename(path, aside)
+}
+
+// Prune keeps the latest few of the files that [Rename] has left in a folder. One that cannot be
+// removed now is tried again the next time.
+func Prune(folder string) {
 	earlier, _ := fs.Glob(os.DirFS(folder), asideGlob)
 	slices.SortFunc(earlier, func(a, b string) int {
 		return strings.Compare(a[len(a)-len(asideLayout):], b[len(b)-len(asideLayout):])
@@ -66,5 +68,24 @@ func SetAside(what, path string, cause error) error {
 	for _, name := range earlier[:max(0, len(earlier)-maxSetAside)] {
 		_ = os.Remove(filepath.Join(folder, name))
 	}
+}
+
+// SetAside renames a file that cannot be read, prunes its folder, and returns an error that says so.
+func SetAside(what, path string, cause error) error {
+	aside, err := Rename(path)
+	if err != nil {
+		return fmt.Errorf("%s cannot be read (%w) or set aside: %w", what, cause, err)
+	}
+	Prune(filepath.Dir(path))
 	return fmt.Errorf("%s could not be read, and is now %s: %w", what, aside, cause)
+}
+
+// NameVersion returns the format version in a name that ends in ".v", a number and a suffix, or else zero.
+func NameVersion(name, suffix string) int {
+	name, ok := strings.CutSuffix(name, suffix)
+	digits, marked := strings.CutPrefix(filepath.Ext(name), ".v")
+	if version, err := strconv.ParseUint(digits, 10, 16); ok && marked && err == nil {
+		return int(version)
+	}
+	return 0
 }

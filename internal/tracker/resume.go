@@ -25,6 +25,7 @@ type earlierRun struct {
 	rebooted bool
 	host     bool // it monitored the host
 	legacies map[*instance]bpf.Legacy
+	lost     error // why its journal could not be read
 }
 
 func (t *Tracker) restore() {
@@ -38,7 +39,7 @@ func (t *Tracker) restore() {
 	if !alive.IsZero() {
 		alive = instant.Earliest(alive, t.began) // the clock may have been set back
 	}
-	t.earlier = earlierRun{alive, state.Boot != "" && state.Boot != t.boot, state.Host, map[*instance]bpf.Legacy{}}
+	t.earlier = earlierRun{alive, state.Boot != "" && state.Boot != t.boot, state.Host, map[*instance]bpf.Legacy{}, err}
 	t.opts.Sensors.Resume(state.Sensors)
 	t.contact.outOfTouch = cmp.Or(state.OutOfTouch, alive)
 
@@ -109,7 +110,11 @@ func (t *Tracker) resume(ctx context.Context) error {
 	}
 	t.accountHost(now)
 	if !t.earlier.alive.IsZero() {
-		t.backlog.Add(coverage.Gap{Key: nodeKey(agent), Cause: journal.DownCause(t.earlier.rebooted, false), Start: t.earlier.alive, End: now})
+		cause := journal.DownCause(t.earlier.rebooted, false)
+		if t.earlier.lost != nil {
+			cause = journal.LostCause(t.earlier.lost)
+		}
+		t.backlog.Add(coverage.Gap{Key: nodeKey(agent), Cause: cause, Start: t.earlier.alive, End: now})
 	}
 	t.earlier.legacies = nil
 	return nil
