@@ -26,7 +26,7 @@ const (
 	version = 1
 
 	stateFile = "journal.json"
-	maxSize     = 256 << 20
+	maxSize   = 256 << 20
 )
 
 // Journal is a folder that one process has locked.

@@ -3,11 +3,11 @@ package run
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
-	"io"
 	"time"
 
 	"github.com/sightline-runtime/sightline/api/v1alpha1"

@@ -9,7 +9,6 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/sightline-runtime/sightline/coverage"
-	"github.com/sightline-runtime/sightline/internal/baseline"
 	"github.com/sightline-runtime/sightline/internal/finding"
 	"github.com/sightline-runtime/sightline/internal/instant"
 	"github.com/sightline-runtime/sightline/internal/rootfs"
@@ -58,8 +57,6 @@ type Subject struct {
 	Root rootfs.Root
 	// Image is as the pod names it, and Digest as its status does.
 	Image, Digest string
-	// Baseline is set once it has a Completed one.
-	Baseline *baseline.Index
 }
 
 // Maker makes a sensor. It fails only for a mistake in the configuration: all else is a gap.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sightline-runtime/sightline/coverage"
+	"github.com/sightline-runtime/sightline/internal/finding"
 	"github.com/sightline-runtime/sightline/internal/instant"
 	"github.com/sightline-runtime/sightline/internal/journal"
 	"github.com/sightline-runtime/sightline/internal/supervisor"
@@ -56,6 +57,16 @@ func (s *Set) Sources() (sources []supervisor.Source) {
 // Has reports whether a source is that of one of the sensors.
 func (s *Set) Has(source coverage.Source) bool {
 	return slices.ContainsFunc(s.sensors, func(sensor Sensor) bool { return sensor.Behavior().Source() == source })
+}
+
+// Kinds returns those of the findings that the sensors can make.
+func (s *Set) Kinds() (kinds []telemetry.FindingKind) {
+	for _, sensor := range s.sensors {
+		if behavior := sensor.Behavior(); sensor.Scope() != (Scope{}) {
+			kinds = append(kinds, telemetry.FindingKind{Policy: string(behavior.Source()), Behavior: behavior, Action: string(finding.Reported)})
+		}
+	}
+	return kinds
 }
 
 // Run returns once the context has ended, and every sensor with it.

@@ -19,7 +19,6 @@ import (
 	"github.com/sightline-runtime/sightline/internal/sensor"
 	"github.com/sightline-runtime/sightline/internal/workload"
 	"github.com/sightline-runtime/sightline/policy"
-	"github.com/sightline-runtime/sightline/telemetry"
 )
 
 const (
@@ -98,7 +97,7 @@ func (m *machine) program(ctx context.Context) {
 		return
 	}
 	c.plan, c.opts.Rules = next, rules
-	m.sensors.Cover(sensor.Subject{Name: workload.Host, Root: c.opts.Root, Baseline: next.index})
+	m.sensors.Cover(sensor.Subject{Name: workload.Host, Root: c.opts.Root})
 	c.opts.Watches = m.sensors.Extend(workload.Host, detect.Watches(detect.Subject{
 		Name: workload.Host, Pod: m.pod, Rules: next.rules, Learner: next.learner, Index: next.index, Cause: next.cause, Ledger: m.ledger,
 	}))
@@ -128,7 +127,7 @@ func (m *machine) notePending() {
 }
 
 func (m *machine) expectFindings() {
-	var kinds []telemetry.FindingKind
+	kinds := m.sensors.Kinds()
 	for _, p := range m.cover.plan.policies {
 		kinds = append(kinds, finding.Kinds(*p)...)
 	}

@@ -65,7 +65,7 @@ func (t *Tracker) sense(p *pod, c *instance) {
 		return
 	}
 	t.findDigest(c)
-	subject := sensor.Subject{Name: p.subject(c), Image: p.Images[c.Name], Digest: c.Digest, Baseline: c.member.Standing().Index}
+	subject := sensor.Subject{Name: p.subject(c), Image: p.Images[c.Name], Digest: c.Digest}
 	if c.found != nil {
 		subject.Root = c.found.Root()
 	}

@@ -89,7 +89,7 @@ func (t *Tracker) hostPlan(id hostIdentity) (plan, learning.Standing) {
 
 func (t *Tracker) hostOptions(next plan, standing learning.Standing) engine.SubjectOptions {
 	opts := t.host.opts
-	t.opts.Sensors.Cover(sensor.Subject{Name: workload.Host, Root: opts.Root, Baseline: standing.Index})
+	t.opts.Sensors.Cover(sensor.Subject{Name: workload.Host, Root: opts.Root})
 	opts.Watches = t.watches(workload.Host, &t.host.covering, next, standing)
 	return opts
 }

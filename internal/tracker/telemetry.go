@@ -9,7 +9,6 @@ import (
 	"github.com/sightline-runtime/sightline/coverage"
 	"github.com/sightline-runtime/sightline/internal/backlog"
 	"github.com/sightline-runtime/sightline/internal/finding"
-	"github.com/sightline-runtime/sightline/telemetry"
 )
 
 // project gives telemetry what a pass has found. The gaps are those of the report, so that a span
@@ -17,7 +16,7 @@ import (
 func (t *Tracker) project(read time.Time, pods []*pod, report *v1alpha1.NodeReport) {
 	maps.DeleteFunc(t.uncovered, t.timeCoverage)
 
-	var expected []telemetry.FindingKind
+	expected := t.opts.Sensors.Kinds()
 	selecting := map[*rules]bool{}
 	for _, p := range pods {
 		for _, r := range p.chosen {
