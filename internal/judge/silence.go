@@ -68,14 +68,14 @@ func (n *nodeJudge) hear() {
 	switch lease := n.Lease; {
 	case agent == nil || !n.Expected:
 		silent(coverage.AgentMissing, "%s", absence)
-	case agent.Phase == corev1.PodPending && agent.Waiting != "":
+	case agentPending(agent) && agent.Waiting != "":
 		silent(coverage.AgentMissing, "agent pod %s is Pending: %s", agent.Name, text.Safe(agent.Waiting))
-	case agent.Phase == corev1.PodPending:
+	case agentPending(agent):
 		silent(coverage.AgentMissing, "agent pod %s is Pending", agent.Name)
 	case lease.Stopped:
 		silent(coverage.AgentDown, "the agent has shut down")
 	case !agentRuns(agent):
-		silent(coverage.AgentDown, "no container of agent pod %s is running", agent.Name)
+		silent(coverage.AgentDown, "the agent of pod %s is not running", agent.Name)
 	case lease.Renewed.IsZero():
 		silent(coverage.ReportStale, "agent pod %s has no Lease yet", agent.Name)
 	case n.restarted(agent):
@@ -132,30 +132,32 @@ func (n *nodeJudge) countOrphans() int32 {
 	return int32(len(gone))
 }
 
-// agentRuns is false only if the pod's status says so. Whether it works is for its Lease to say.
-func agentRuns(pod *Pod) bool {
-	if pod.Finished() || pod.Phase == corev1.PodPending {
-		return false
-	}
+// agentContainer returns the one of that name or else the first, and not a scanner beside it.
+func agentContainer(pod *Pod) (found Container) {
 	for _, c := range pod.Containers {
-		if c.Role == App && (c.Running || c.Finished.IsZero()) {
-			return true
+		if c.Role == App && (found.Name == "" || c.Name == heartbeat.AgentComponent) {
+			found = c
 		}
 	}
-	return false
+	return found
+}
+
+// agentPending is false once the agent has started: a scanner that has no image keeps its pod Pending.
+func agentPending(pod *Pod) bool {
+	return pod.Phase == corev1.PodPending && agentContainer(pod).Started.IsZero()
+}
+
+// agentRuns is false only if the pod's status says so. Whether it works is for its Lease to say.
+func agentRuns(pod *Pod) bool {
+	c := agentContainer(pod)
+	return !pod.Finished() && !agentPending(pod) && (c.Running || c.Finished.IsZero())
 }
 
 // restarted reports whether the Lease and the report are the work of an earlier container. The Lease
 // can still be fresh, but its holder is dead.
 func (n *nodeJudge) restarted(agent *Pod) bool {
-	var started time.Time
-	for _, c := range agent.Containers {
-		if c.Role == App && c.Running {
-			started = instant.First(started, c.Started)
-		}
-	}
-	report := n.Evidence.Report
-	return report != nil && n.Lease.Stamped.Before(started) && report.Agent.Started.Time.Before(started)
+	c, report := agentContainer(agent), n.Evidence.Report
+	return c.Running && report != nil && n.Lease.Stamped.Before(c.Started) && report.Agent.Started.Time.Before(c.Started)
 }
 
 // follow compares the report with the Lease. The two come through separate watches, so a report
