@@ -26,6 +26,7 @@ func TestGolden(t *testing.T) {
 			"-s=templates/priority-quota.yaml", "-s=templates/uninstall.yaml",
 		},
 		"testdata/monitoring.golden": {monitoring, "-s=templates/collector.yaml", "-s=templates/pod-monitor.yaml"},
+		"testdata/sensors.golden":    {sensors, "-s=templates/agent.yaml", "-s=templates/clamav.yaml"},
 	} {
 		got := render(t, flags...)
 		if *update {
@@ -42,7 +43,7 @@ func TestGolden(t *testing.T) {
 }
 
 func TestLint(t *testing.T) {
-	if _, err := helm(t, "lint", "--strict", chart, custom, monitoring, "--set=podMonitor.target=collector"); err != nil {
+	if _, err := helm(t, "lint", "--strict", chart, custom, monitoring, sensors, "--set=podMonitor.target=collector"); err != nil {
 		t.Error(err)
 	}
 }

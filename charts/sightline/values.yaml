@@ -230,6 +230,137 @@ defaultRules:
     matchExpressions:
       - {key: kubernetes.io/os, operator: NotIn, values: [windows]}
 
+# The opt-in [sensors](sensors.md). Each is on for every node that has an agent.
+sensors:
+  integrity:
+    # Report [changes to the node's files](integrity.md). It needs `host.enabled`.
+    enabled: false
+    # The node's folders to watch, with all that is below them.
+    # @type []absolute path
+    folders: [/etc]
+    # Patterns of files to leave out. One with a slash matches the whole path, and any other the name.
+    # @type []string
+    exclude: []
+    # How often the folders are compared with the index.
+    # @type duration
+    scanInterval: 10m
+    # The most files that the index holds.
+    # @type positive integer
+    maxFiles: 100000
+    # The largest file that is hashed.
+    # @type size
+    maxFileSize: 256Mi
+  flows:
+    # Report [who talked to whom](flows.md), for every container and, with `host.enabled`, the node.
+    enabled: false
+    # How often, from `5s` to `1h`.
+    # @type duration
+    interval: 1m
+    # Where reverse lookups go: `system` for the pod's resolver, `none`, or `ADDRESS:PORT`.
+    # @type resolver
+    resolver: system
+  sbom:
+    # Make an [SBOM](sbom.md) of each image that runs, with Syft in a sidecar.
+    enabled: false
+    # The largest image that is scanned, once unpacked. The node's disk needs room for twice that.
+    # @type size
+    maxSize: 4Gi
+    # How long one scan may take.
+    # @type duration
+    timeout: 10m
+    # The share of the disk, in percent, that a scan leaves free. Keep it above the kubelet's eviction thresholds.
+    # @type percent
+    keepFreePercent: 15
+    # containerd's content store on the node.
+    # @type path
+    contentStore: /var/lib/containerd/io.containerd.content.v1.content
+    syft:
+      image:
+        # An image that has Syft. It must be set.
+        # @type repository or nothing
+        repository: ""
+        # Its tag.
+        # @type tag
+        tag: ""
+        # If set, this pins the image whatever the tag.
+        # @type digest
+        digest: ""
+        # When the kubelet pulls it.
+        # @type Always|IfNotPresent|Never
+        pullPolicy: IfNotPresent
+      # The program in that image. A bare name is looked up on its `PATH`.
+      # @type program
+      path: /syft
+      # It must have a memory limit. Syft's memory grows with the number of files in an image.
+      # @type ResourceRequirements
+      resources:
+        requests: {cpu: 10m, memory: 64Mi}
+        limits: {cpu: 1, memory: 1Gi}
+      # Its user and group, which [nothing else on a node](security.md#the-scanners) may have.
+      # @type positive integer
+      user: 64731
+  malware:
+    # [Scan what is executed](malware.md), with clamd in a sidecar, in every container and, with `host.enabled`, on the node.
+    enabled: false
+    # The largest file that is scanned, below `2Gi`.
+    # @type size
+    maxSize: 100Mi
+    # Signatures older than this are a gap. Zero allows any age.
+    # @type duration or zero
+    maxSignatureAge: 72h
+    # How many files may wait for a scan.
+    # @type positive integer
+    queue: 1024
+    clamd:
+      image:
+        # An image that has `clamd`, `sh` and, if it is on, `freshclam`. It must be set.
+        # @type repository or nothing
+        repository: ""
+        # Its tag.
+        # @type tag
+        tag: ""
+        # If set, this pins the image whatever the tag.
+        # @type digest
+        digest: ""
+        # When the kubelet pulls it.
+        # @type Always|IfNotPresent|Never
+        pullPolicy: IfNotPresent
+      # A volume that holds the signatures, such as `{hostPath: {path: /var/lib/clamav}}`. With neither this nor
+      # freshclam, they are those in the image's `/var/lib/clamav`.
+      # @type mapping
+      signatures: {}
+      # More settings for `clamd.conf`. A list repeats a setting.
+      # @type ClamAV settings
+      config: {}
+      # It must have a memory limit. The default is for ClamAV's own signatures, which clamd holds in memory.
+      # @type ResourceRequirements
+      resources:
+        requests: {cpu: 50m, memory: 1536Mi}
+        limits: {cpu: 1, memory: 3Gi}
+      # Its user and group, which [nothing else on a node](security.md#the-scanners) may have.
+      # @type positive integer
+      user: 64732
+    freshclam:
+      # Fetch the signatures, and keep them current. Each new pod fetches them whole.
+      enabled: false
+      # Your mirror of them. ClamAV's own blocks an address that fetches as much as a cluster does.
+      # @type URL
+      mirror: ""
+      # More settings for `freshclam.conf`. A list repeats a setting.
+      # @type ClamAV settings
+      config: {}
+      # It must have a memory limit. It loads new signatures to test them, unless `config` sets `TestDatabases: false`.
+      # @type ResourceRequirements
+      resources:
+        requests: {cpu: 10m, memory: 64Mi}
+        limits: {cpu: 500m, memory: 2Gi}
+      # Its user and group, which [nothing else on a node](security.md#the-scanners) may have.
+      # @type positive integer
+      user: 64733
+  facts:
+    # Put each node's [kernel, runtime and security settings](facts.md) in its NodeCoverage.
+    enabled: false
+
 # Where the agents send findings.
 findings:
   # The cluster's name in a finding. Empty means `telemetry.clusterName`, or else the UID of `kube-system`.

@@ -96,9 +96,13 @@ func (d definitions) named(kind string) *schema {
 		}
 	}
 	const label = `[a-z0-9]([-a-z0-9]*[a-z0-9])?`
+	const repository = `([^/@\s]+/)*[a-z0-9][-._a-z0-9]*`
 	text := &schema{Type: "string"}
+	// A line break in a value would begin another setting.
+	setting := schema{Type: []string{"string", "integer", "boolean"}, Pattern: `^[^\r\n]+$`}
 	ours := []string{"app.kubernetes.io/name", "app.kubernetes.io/instance", "app.kubernetes.io/component"}
 	return map[string]*schema{
+		"absolute path":    {Type: "string", Pattern: `^/`},
 		"boolean":          {Type: "boolean"},
 		"digest":           {Type: "string", Pattern: `^(sha256:[0-9a-f]{64})?$`},
 		"duration":         {Type: "string", Pattern: `^([0-9]+[hms])*0*[1-9][0-9]*[hms]([0-9]+[hms])*$`},
@@ -122,14 +126,23 @@ func (d definitions) named(kind string) *schema {
 			"names": {Type: "array", MinItems: 1, Items: &schema{Type: "string", Pattern: `^[^*]+$`}},
 		}},
 		"sink": {Type: "object", Required: []string{"type"}, Properties: map[string]*schema{
-			"type": {Type: "string", Enum: []string{"json", "csv", "otlp", "http", "alertmanager", "syslog", "reports"}},
+			"type":  {Type: "string", Enum: []string{"json", "csv", "otlp", "http", "alertmanager", "syslog", "reports"}},
+			"kinds": {Type: "array", MinItems: 1, Items: &schema{Type: "string", Enum: []string{"violation", "detection", "integrity", "flow", "sbom", "malware"}}},
 		}},
 		"port":                {Type: "integer", Minimum: new(1), Maximum: 65535},
 		"count or percentage": {Type: []string{"integer", "string"}, Minimum: new(1), Pattern: `^([1-9][0-9]?|100)%$`},
 		"positive integer":    {Type: "integer", Minimum: new(1)},
-		"repository":          {Type: "string", Pattern: `^([^/@\s]+/)*[a-z0-9][-._a-z0-9]*$`},
+		"repository":          {Type: "string", Pattern: `^` + repository + `$`},
 		"string":              text,
 		"tag":                 {Type: "string", Pattern: `^(\w[-.\w]{0,127})?$`},
+		"ClamAV settings": {Type: "object", Names: &schema{Pattern: `^\w+$`}, Others: &schema{
+			Type: []string{"string", "integer", "boolean", "array"}, Pattern: setting.Pattern, Items: &setting,
+		}},
+		"percent":               {Type: "integer", Minimum: new(0), Maximum: 99},
+		"program":               {Type: "string", Pattern: `^(/.+|[^/]+)$`},
+		"repository or nothing": {Type: "string", Pattern: `^(` + repository + `)?$`},
+		"resolver":              {Type: "string", Pattern: `^(system|none|([0-9.]+|\[[0-9a-fA-F:.]+\]):[0-9]+)$`},
+		"size":                  {Type: "string", Pattern: `^[1-9][0-9]{0,5}[KMG]i$`},
 	}[kind]
 }
 

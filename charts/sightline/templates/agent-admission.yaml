@@ -43,6 +43,26 @@ spec:
       reason: Forbidden
       message: a share must be named after its baseline and its node
 {{ include "sightline.admissionBinding" $id }}
+{{- if .Values.sensors.sbom.enabled }}
+{{- $id = list . "sboms" }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {{- include "sightline.clusterMetadata" $id | nindent 2 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [sightline.dev], apiVersions: ["*"], resources: [imagesboms, sbomparts], operations: [CREATE, UPDATE]}
+  {{- include "sightline.fromAnAgent" . | nindent 2 }}
+    {{- /* Any agent may note that an image is still in use, which is in the spec. */}}
+    - expression: >-
+        request.resource.resource == 'sbomparts' ? object.spec.node == variables.node :
+        object.?status.?node.orValue('') == variables.node || oldObject != null && object.?status == oldObject.?status
+      reason: Forbidden
+      messageExpression: "'the agent of node ' + variables.node + ' may write an SBOM only in the name of that node'"
+{{ include "sightline.admissionBinding" $id }}
+{{- end }}
 {{- if include "sightline.writesReports" . }}
 {{- $id = list . "reports" }}
 ---

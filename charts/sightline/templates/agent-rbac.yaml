@@ -15,6 +15,10 @@ rules:
   - {apiGroups: [sightline.dev], resources: [baselines], verbs: [get, list, watch]}
   - {apiGroups: [sightline.dev], resources: [baselineshares], verbs: [get, create, patch]}
   - {apiGroups: [sightline.dev], resources: [nodecoverages], verbs: [get, create, patch]}
+  {{- if .Values.sensors.sbom.enabled }}
+  - {apiGroups: [sightline.dev], resources: [imagesboms], verbs: [get, create, update]}
+  - {apiGroups: [sightline.dev], resources: [sbomparts], verbs: [create]}
+  {{- end }}
   {{- if include "sightline.writesReports" . }}
   - {apiGroups: [openreports.io], resources: [reports], verbs: [get, create, update]}
   {{- end }}

@@ -4,7 +4,7 @@
 {{- $findings := .Values.findings }}
 {{- $sinks := dict "sinks" $findings.sinks }}
 {{- with $findings.cluster | default .Values.telemetry.clusterName }}{{ $_ := set $sinks "cluster" . }}{{ end }}
-{{- $annotations := merge (dict "sightline.dev/config" (toYaml $sinks | sha256sum)) ($agent.podAnnotations | default dict) }}
+{{- $annotations := merge (dict "sightline.dev/config" (toYaml $sinks | sha256sum)) (include "sightline.sensorAnnotations" . | fromYaml) ($agent.podAnnotations | default dict) }}
 apiVersion: v1
 kind: ConfigMap
 metadata: {{- include "sightline.metadata" $id | nindent 2 }}
@@ -31,7 +31,9 @@ spec:
       serviceAccountName: {{ include "sightline.name" $id }}
       hostPID: true
       terminationGracePeriodSeconds: 15
+      {{- with include "sightline.scannerSetup" . }}{{ . | nindent 6 }}{{ end }}
       containers:
+        {{- /* First, so that it starts before a scanner's image is pulled. */}}
         - name: agent
           {{- include "sightline.containerImage" . | nindent 10 }}
           command: [/usr/local/bin/sightline]
@@ -54,6 +56,7 @@ spec:
             {{- end }}
             - {{ printf "--machine-id=/host/etc/%s" (base $host.machineID) | quote }}
             {{- end }}
+            {{- with include "sightline.sensorArgs" . }}{{ . | nindent 12 }}{{ end }}
             - --log-level={{ $agent.logLevel }}
             {{- range $agent.backends }}
             - {{ printf "--backend=%s" . | quote }}
@@ -92,6 +95,13 @@ spec:
             - {name: findings, mountPath: /var/log/sightline}
             {{- end }}
             {{- with include "sightline.otlpMounts" $id }}{{ . | nindent 12 }}{{ end }}
+            {{- if .Values.sensors.malware.enabled }}
+            - {name: clamd-socket, mountPath: /run/clamav, readOnly: true}
+            {{- end }}
+            {{- if .Values.sensors.sbom.enabled }}
+            - {name: syft-socket, mountPath: /run/sightline-sbom, readOnly: true}
+            {{- end }}
+        {{- with include "sightline.scanners" . | trim }}{{ . | nindent 8 }}{{ end }}
       volumes:
         {{- include "sightline.stateVolumes" . | nindent 8 }}
         - name: cgroup
@@ -117,3 +127,4 @@ spec:
           hostPath: {path: {{ quote . }}, type: DirectoryOrCreate}
         {{- end }}
         {{- with include "sightline.otlpVolumes" $id }}{{ . | nindent 8 }}{{ end }}
+        {{- with include "sightline.scannerVolumes" . | trim }}{{ . | nindent 8 }}{{ end }}

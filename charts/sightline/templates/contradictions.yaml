@@ -106,3 +106,48 @@
     {{- end }}
   {{- end }}
 {{- end }}
+
+{{- $sensors := .Values.sensors }}
+{{- if $sensors.integrity.enabled }}
+  {{- if not .Values.host.enabled }}
+    {{- fail "sensors.integrity watches the node's own files, so it needs host.enabled" }}
+  {{- else if not $sensors.integrity.folders }}
+    {{- fail "sensors.integrity.folders is empty, so nothing would be watched" }}
+  {{- end }}
+{{- end }}
+{{- $interval := include "sightline.seconds" $sensors.flows.interval | int }}
+{{- if or (lt $interval 5) (gt $interval 3600) }}
+  {{- fail "sensors.flows.interval must be from 5s to 1h" }}
+{{- end }}
+{{- $scanners := dict }}
+{{- if $sensors.sbom.enabled }}{{ $_ := set $scanners "sensors.sbom.syft" $sensors.sbom.syft }}{{ end }}
+{{- with $sensors.malware }}{{ if .enabled }}
+  {{- $_ := set $scanners "sensors.malware.clamd" .clamd }}
+  {{- if ge (include "sightline.kibibytes" .maxSize | int) 2097152 }}
+    {{- fail "sensors.malware.maxSize must be below 2Gi, which is the most that clamd scans" }}
+  {{- end }}
+  {{- if gt (len (.clamd.signatures | default dict)) 1 }}
+    {{- fail "sensors.malware.clamd.signatures is one source of a volume, such as {hostPath: {path: /var/lib/clamav}}" }}
+  {{- end }}
+  {{- if .freshclam.enabled }}
+    {{- $_ := set $scanners "sensors.malware.freshclam" .freshclam }}
+    {{- if not (or .freshclam.mirror (hasKey (.freshclam.config | default dict) "DatabaseMirror")) }}
+      {{- fail "sensors.malware.freshclam.mirror must be set: every node fetches the signatures from there" }}
+    {{- end }}
+  {{- end }}
+{{- end }}{{ end }}
+{{- $users := dict }}
+{{- range $name, $scanner := $scanners }}
+  {{- with .image }}
+    {{- if not (and .repository (or .tag .digest)) }}
+      {{- fail (printf "%s.image needs a repository, and a tag or a digest: Sightline's image does not hold that program" $name) }}
+    {{- end }}
+  {{- end }}
+  {{- if not (dig "limits" "memory" "" (.resources | default dict)) }}
+    {{- fail (printf "%s.resources.limits.memory must be set: what a workload gives a scanner must not exhaust the node" $name) }}
+  {{- end }}
+  {{- with get $users (print (int .user)) }}
+    {{- fail (printf "%s.user is that of %s, so each could read and end the other" $name .) }}
+  {{- end }}
+  {{- $_ := set $users (print (int .user)) $name }}
+{{- end }}

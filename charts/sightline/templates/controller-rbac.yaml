@@ -13,6 +13,8 @@ rules:
   - {apiGroups: [sightline.dev], resources: [detectionrules/status, runtimepolicies/status], verbs: [update]}
   - {apiGroups: [sightline.dev], resources: [baselines], verbs: [get, list, watch, create, update, delete]}
   - {apiGroups: [sightline.dev], resources: [baselineshares], verbs: [get, list, watch, delete]}
+  {{- /* With the sensor off too, so that what it has left expires. */}}
+  - {apiGroups: [sightline.dev], resources: [imagesboms], verbs: [list, delete]}
   - {apiGroups: [sightline.dev], resources: [coveragegaps], verbs: [list, watch, create, update, delete]}
   - {apiGroups: [sightline.dev], resources: [namespacecoverages], verbs: [list, create, update, delete]}
   - {apiGroups: [sightline.dev], resources: [clustercoverages], verbs: [get, create, update]}

@@ -11,8 +11,9 @@ kind: ClusterRole
 metadata: {{- include "sightline.clusterMetadata" (list . "viewer") | nindent 2 }}
 rules:
   - apiGroups: [sightline.dev]
-    resources: [baselines, baselineshares, clustercoverages, coveragegaps, detectionrules, namespacecoverages, nodecoverages, runtimepolicies]
+    resources: [baselines, baselineshares, clustercoverages, coveragegaps, detectionrules, imagesboms, namespacecoverages, nodecoverages, runtimepolicies]
     verbs: [get, list, watch]
+  - {apiGroups: [sightline.dev], resources: [sbomparts], verbs: [get]}
   - {apiGroups: [""], resources: [namespaces, nodes, pods], verbs: [get, list, watch]}
   - {apiGroups: [apps], resources: [daemonsets], verbs: [get, list, watch]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch]}
