@@ -69,6 +69,8 @@ type NodeReport struct {
 	Rules []PolicyReport `json:"rules,omitempty"`
 	// Host is absent while host monitoring is off.
 	Host *HostReport `json:"host,omitempty"`
+	// Facts is absent while the sensor for host facts is off.
+	Facts *HostFacts `json:"facts,omitempty"`
 	// Pods holds every pod on the node that a policy or a rule selects.
 	Pods []PodReport `json:"pods,omitempty"`
 	// Gaps holds every open gap, and the closed ones that the controller has

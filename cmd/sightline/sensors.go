@@ -10,7 +10,7 @@ import (
 type sensorFlags []func() (sensor.Maker, error)
 
 func (s *sensorFlags) add(cmd *cobra.Command) {
-	*s = sensorFlags{addIntegrityFlags(cmd), addFlowFlags(cmd), addSBOMFlags(cmd), addMalwareFlags(cmd)}
+	*s = sensorFlags{addIntegrityFlags(cmd), addFlowFlags(cmd), addSBOMFlags(cmd), addMalwareFlags(cmd), addFactsFlags(cmd)}
 }
 
 func (s *sensorFlags) makers() (makers []sensor.Maker, _ error) {

@@ -5,12 +5,14 @@ import (
 	"context"
 	"errors"
 	"net/netip"
+	"os"
 	"slices"
 
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
 	"github.com/sightline-runtime/sightline/bpf"
 	"github.com/sightline-runtime/sightline/coverage"
 	"github.com/sightline-runtime/sightline/internal/engine"
+	"github.com/sightline-runtime/sightline/internal/facts"
 	"github.com/sightline-runtime/sightline/internal/finding"
 	"github.com/sightline-runtime/sightline/internal/host"
 	"github.com/sightline-runtime/sightline/internal/sandbox"
@@ -23,6 +25,8 @@ type Result struct {
 	State       coverage.State `json:"state"`
 	Sources     []Source       `json:"sources"`
 	Enforcement []Enforcement  `json:"enforcement"`
+	// Facts do not count towards State.
+	Facts *v1alpha1.HostFacts `json:"facts"`
 }
 
 // Source is one source's health.
@@ -79,7 +83,7 @@ func Examine(ctx context.Context, fileBackends []string) (result Result, err err
 		return Result{}, err
 	}
 
-	result = Result{Kernel: host.Release(), State: coverage.Covered}
+	result = Result{Kernel: host.Release(), State: coverage.Covered, Facts: view().Read()}
 	backends := map[coverage.Source]string{}
 	for _, status := range ledger.Sources() {
 		source := Source{Source: status.Source, Health: health(status.State, status.Backend, status.Cause)}
@@ -104,6 +108,14 @@ func Examine(ctx context.Context, fileBackends []string) (result Result, err err
 		}
 	}
 	return result, nil
+}
+
+// view looks past the pod that a doctor is run in, as the agent does.
+func view() facts.View {
+	if os.Getenv("KUBERNETES_SERVICE_HOST") != "" {
+		return facts.Init
+	}
+	return facts.Own
 }
 
 func enforcement(status coverage.Status, backend string) Enforcement {

@@ -6,6 +6,7 @@ import (
 	"io"
 
 	"github.com/sightline-runtime/sightline/coverage"
+	"github.com/sightline-runtime/sightline/internal/facts"
 	"github.com/sightline-runtime/sightline/internal/text"
 )
 
@@ -32,6 +33,7 @@ func (r Result) WriteText(w io.Writer) {
 		}
 	}
 
+	facts.WriteText(w, r.Facts) // first, so that the verdict is what stays on the screen
 	fmt.Fprintf(w, "Sources on Linux %s\n", text.Safe(r.Kernel))
 	for _, source := range r.Sources {
 		row(string(source.Source), source.Health)

@@ -107,6 +107,54 @@ spec:
               discovery:
                 description: Discovery is how the agent learns of new containers.
                 type: string
+              facts:
+                description: Facts is absent while the sensor for host facts is off.
+                properties:
+                  architecture:
+                    description: Architecture is the processor's, as uname gives it.
+                    type: string
+                  cgroups:
+                    description: 'Cgroups is the layout of the host''s cgroups: unified,
+                      hybrid, legacy or none.'
+                    type: string
+                  kernel:
+                    description: Kernel is the kernel's release.
+                    type: string
+                  lockdown:
+                    description: |-
+                      Lockdown is none, integrity, confidentiality or, on a kernel without
+                      that module, unavailable.
+                    type: string
+                  lsms:
+                    description: LSMs holds the active security modules, in the kernel's
+                      order.
+                    items:
+                      type: string
+                    type: array
+                  os:
+                    description: OS is the PRETTY_NAME of the host's os-release.
+                    type: string
+                  runtime:
+                    description: |-
+                      Runtime is the container runtime and its version, as the Node gives them.
+                      Failing that it names the runtimes that have a socket, or is "none".
+                    type: string
+                  unreadable:
+                    additionalProperties:
+                      type: string
+                    description: Unreadable holds the error for each fact or variable
+                      that could not be read.
+                    maxProperties: 144
+                    type: object
+                  variables:
+                    additionalProperties:
+                      type: string
+                    description: |-
+                      Variables holds the kernel variables that bear on security, by their
+                      sysctl names. One that this kernel does not have is left out.
+                    maxProperties: 128
+                    type: object
+                type: object
               gaps:
                 description: |-
                   Gaps holds every open gap, and the closed ones that the controller has
