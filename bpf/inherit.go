@@ -38,6 +38,10 @@ func (s set) openMap(name string) (*ebpf.Map, error) {
 	return ebpf.LoadPinnedMap(filepath.Join(s.maps(), name), nil)
 }
 
+func adoptedMaps() []string {
+	return []string{"flows", "members", "runtimes", "lessons", "questions", "tcp_origins", "udp_origins", "openings", "exchanges"}
+}
+
 // adopt opens the maps of the newest set that say what its programs have seen. Without one, a flow
 // that a peer started, a name, or a process that leaves its cgroup is known only from its next sighting.
 func (p *Pins) adopt(spec *ebpf.CollectionSpec) map[string]*ebpf.Map {
@@ -46,7 +50,7 @@ func (p *Pins) adopt(spec *ebpf.CollectionSpec) map[string]*ebpf.Map {
 	if p == nil || len(p.earlier) == 0 || !slices.Contains([]string{layout, sameEntries}, p.earlier[len(p.earlier)-1].layout()) {
 		return adopted
 	}
-	for _, name := range []string{"flows", "members", "runtimes", "lessons", "questions", "tcp_origins", "udp_origins", "openings", "exchanges"} {
+	for _, name := range adoptedMaps() {
 		m, err := p.earlier[len(p.earlier)-1].openMap(name)
 		if err == nil && spec.Maps[name].Compatible(m) == nil {
 			adopted[name] = m

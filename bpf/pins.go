@@ -46,6 +46,14 @@ func (s set) cgroup(id uint64) string {
 
 func (s set) layout() string { return filepath.Base(filepath.Dir(string(s))) }
 
+func (s set) checkLayout() error {
+	found, _ := strconv.Atoi(s.layout()[1:])
+	if own, _ := strconv.Atoi(layout[1:]); found > own {
+		return fmt.Errorf("a later release made %s, and this one reads layouts up to %s: it stays in force until it is replaced, but is not read", s, layout)
+	}
+	return nil
+}
+
 // number is 0 for a folder that is not a set.
 func (s set) number() uint64 {
 	number, _ := strconv.ParseUint(filepath.Base(string(s)), 10, 64)
@@ -65,7 +73,7 @@ func findSets(root string) ([]set, error) {
 }
 
 // OpenPins finds the sets in a folder of a BPF file system, and removes those that have no subject.
-// The result is usable even with an error.
+// The result is usable even with an error, which also tells of a set in a later layout.
 func OpenPins(root string) (*Pins, error) {
 	sets, err := findSets(root)
 	errs, number := []error{err}, uint64(0)
@@ -79,7 +87,7 @@ func OpenPins(root string) (*Pins, error) {
 		case len(earlier.cgroups) == 0:
 			errs = append(errs, os.RemoveAll(string(s)))
 		default:
-			p.earlier = append(p.earlier, earlier)
+			p.earlier, errs = append(p.earlier, earlier), append(errs, s.checkLayout())
 		}
 	}
 	// The oldest was the last to be complete, and the newest have the newest rules.

@@ -148,7 +148,7 @@ func (a *agent) assemble() (err error) {
 	var warnings []string
 	pins, err := bpf.OpenPins(a.Pins)
 	if err != nil {
-		warnings = append(warnings, "an earlier agent's pins could not be tidied: "+err.Error())
+		warnings = append(warnings, "an earlier agent's pins: "+err.Error())
 	}
 	cgroups := container.Hierarchy(a.CgroupRoot)
 	a.gate.Next = finding.Counted(a.telemetry, a.publish)

@@ -161,7 +161,7 @@ func (m *machine) assemble(ctx context.Context, hostname string) error {
 
 	pins, err := bpf.OpenPins(m.Pins)
 	if err != nil {
-		m.warnings = append(m.warnings, "an earlier agent's pins could not be tidied: "+err.Error())
+		m.warnings = append(m.warnings, "an earlier agent's pins: "+err.Error())
 	}
 	cgroups := container.Hierarchy(m.CgroupRoot)
 	if m.sensors, err = m.MakeSensors(m.ledger, m.gate.Deliver); err != nil {

@@ -216,7 +216,7 @@ func TestHostWaitsForItsGenerationWhilePodsAreServed(t *testing.T) {
 	n.HostPending(coverage.Cause{Reason: coverage.IdentityPending, Message: "there is no machine-id"})
 	report := n.sync()
 	pod.wantRefused(1)
-	n.take()
+	n.wantFindings("pod a 127.0.0.1:1")
 	for _, gap := range open(slices.Clone(report.Gaps)) {
 		if !gap.Host || gap.Reason != coverage.IdentityPending || gap.Message != "there is no machine-id" {
 			t.Errorf("with no generation, there is the gap %+v", gap)

@@ -39,6 +39,7 @@ import (
 	"github.com/sightline-runtime/sightline/internal/lab/shelf"
 	"github.com/sightline-runtime/sightline/internal/learning"
 	"github.com/sightline-runtime/sightline/internal/screen"
+	"github.com/sightline-runtime/sightline/internal/sensor"
 	"github.com/sightline-runtime/sightline/internal/workload"
 	"github.com/sightline-runtime/sightline/policy"
 )
@@ -63,6 +64,7 @@ type node struct {
 	t           *testing.T
 	root        cgroup.Group
 	pins, state string
+	pinWarning  string // what the next agent should say of its pins
 
 	pods     map[string]workload.Pod
 	policies map[string]*v1alpha1.RuntimePolicy
@@ -71,6 +73,7 @@ type node struct {
 	shelf    *shelf.Shelf
 	period   time.Duration // of learning
 	host     func() engine.SubjectOptions
+	sensors  func() []sensor.Sensor
 	shells   map[string]*shell // the collector would close their input
 
 	*Tracker
@@ -88,7 +91,7 @@ func newNode(t *testing.T) *node {
 	n := &node{
 		t: t, root: own.Child(fmt.Sprint("sightline-test-", os.Getpid())), state: t.TempDir(),
 		pods: map[string]workload.Pod{}, policies: map[string]*v1alpha1.RuntimePolicy{}, shells: map[string]*shell{},
-		rules: map[string]*v1alpha1.DetectionRule{}, shelf: shelf.New(), period: time.Hour,
+		rules: map[string]*v1alpha1.DetectionRule{}, shelf: shelf.New(), period: time.Hour, sensors: func() []sensor.Sensor { return nil },
 	}
 	must(t, n.root.Create())
 	t.Cleanup(func() { must(t, n.root.Remove(context.WithoutCancel(t.Context()))) })
@@ -112,11 +115,14 @@ func (n *node) startAgent() {
 	stored, err := journal.Open(t.Context(), n.state)
 	must(t, err)
 	pins, err := bpf.OpenPins(n.pins)
-	must(t, err)
+	if (err == nil) != (n.pinWarning == "") || err != nil && !strings.Contains(err.Error(), n.pinWarning) {
+		t.Fatalf("the pins give the error %v, want %q", err, n.pinWarning)
+	}
 	n.ledger = coverage.New(coverage.Options{})
+	sensors := sensor.NewSet(n.ledger, n.sensors())
 	e := engine.New(engine.Options{
 		Ledger: n.ledger, Pins: pins, Deliver: new(screen.Screen).Before(n.deliver, func(subject string) *policy.Pod { return n.Pod(subject) }),
-		CanaryCgroup: func() (cgroup.Group, error) { return n.root.Child("canary"), nil },
+		CanaryCgroup: func() (cgroup.Group, error) { return n.root.Child("canary"), nil }, Sensors: sensors.Sources(),
 	})
 	log := slog.New(slog.DiscardHandler)
 	school := learning.Open(learning.Options{Dir: filepath.Join(n.state, "baselines"), Node: "here", Period: n.period, HostPeriod: n.period, Log: log})
@@ -126,7 +132,7 @@ func (n *node) startAgent() {
 	}
 	n.Tracker = New(Options{
 		Ledger: n.ledger, Engine: e, Journal: stored, Pins: pins, Cgroups: container.Hierarchy(n.root),
-		Home: "sightline", Sandboxes: []string{"kata"}, Log: log, School: school, Host: n.host,
+		Home: "sightline", Sandboxes: []string{"kata"}, Log: log, School: school, Host: n.host, Sensors: sensors,
 	})
 
 	var stops []func()

@@ -148,7 +148,7 @@ func TestLostJournalKeepsThePinsUntilTheAPIServerAnswers(t *testing.T) {
 	n.startAgent()
 	n.deny("a", "127.0.0.1:1")
 	s := n.launch("s", true)
-	n.sync()
+	unrecorded := wantOne(t, gapsOf(n.sync(), "s", coverage.AttachedLate))
 	n.stop()
 	must(t, os.Truncate(filepath.Join(n.state, "journal.json"), 40))
 
@@ -157,6 +157,30 @@ func TestLostJournalKeepsThePinsUntilTheAPIServerAnswers(t *testing.T) {
 	s.wantRefused(1)
 	if !strings.Contains(report.Warnings[0], "journal could not be read") {
 		t.Errorf("warnings = %q", report.Warnings)
+	}
+	if gap := wantOne(t, gapsOf(report, "", coverage.AgentDown)); gap.Start.After(unrecorded.Start.Time) || !strings.Contains(gap.Message, "journal") {
+		t.Errorf("the journal held %+v, and the gap for its loss is %+v", unrecorded, gap)
+	}
+	delete(n.policies, "a")
+	n.sync()
+	s.wantRefused()
+}
+
+func TestPinsOfALaterLayoutHoldUntilTheyAreReplaced(t *testing.T) {
+	n := newNode(t)
+	n.startAgent()
+	n.deny("a", "127.0.0.1:1")
+	s := n.launch("s", true)
+	n.record()
+	n.stop()
+	must(t, os.Rename(n.pins+"/v3", n.pins+"/v99"))
+	s.wantRefused(1)
+
+	n.pinWarning = "a later release made"
+	n.startAgent()
+	s.wantRefused(1)
+	if gaps := gapsOf(n.sync(), "s", coverage.AgentDown); !slices.ContainsFunc(gaps, func(g v1alpha1.GapReport) bool { return len(g.Unenforced) > 0 }) {
+		t.Errorf("what the pins did cannot be read, and the gaps are %+v", gaps)
 	}
 	delete(n.policies, "a")
 	n.sync()
