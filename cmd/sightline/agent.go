@@ -80,7 +80,7 @@ What it enforces stays in force when it ends: see "agent off" and "agent uninsta
 		},
 	}
 	cmd.PersistentFlags().StringVar(&opts.Pins, "pin-dir", "/sys/fs/bpf/sightline", "pin links and maps in `DIR`, on a BPF file system")
-	cmd.PersistentFlags().StringVar(&opts.State, "state-dir", "/var/lib/sightline", "keep the journal, the spools, the baselines and the off switch in `DIR`")
+	cmd.PersistentFlags().StringVar(&opts.State, "state-dir", "/var/lib/sightline", "keep the journal, the spools, the baselines, the sensors' files and the off switch in `DIR`")
 	flags := cmd.Flags()
 	flags.StringVar(&opts.Node, "node", os.Getenv("NODE_NAME"), "the `NAME` of this node; from NODE_NAME by default")
 	flags.StringVar(&opts.Home, "namespace", os.Getenv("POD_NAMESPACE"), "the `NAME` of the namespace that Sightline is installed in; from POD_NAMESPACE by default")
@@ -159,7 +159,7 @@ func newUninstallCommand(folders *agent.Folders) *cobra.Command {
 	var wait bool
 	cmd := &cobra.Command{
 		Use:   "uninstall",
-		Short: "Remove the pins, the journal, the spools and the baselines from this node, once its agent has ended",
+		Short: "Remove the pins and all that is stored from this node, once its agent has ended",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx, stop := untilSignalled(cmd)

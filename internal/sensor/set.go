@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sightline-runtime/sightline/api/v1alpha1"
 	"github.com/sightline-runtime/sightline/coverage"
 	"github.com/sightline-runtime/sightline/internal/finding"
 	"github.com/sightline-runtime/sightline/internal/instant"
@@ -85,6 +86,16 @@ func (s *Set) Work() (work []telemetry.SensorWork) {
 		work = append(work, sensor.Work())
 	}
 	return work
+}
+
+// Facts returns nil unless a sensor has read the host's.
+func (s *Set) Facts() *v1alpha1.HostFacts {
+	for _, sensor := range s.sensors {
+		if reader, ok := sensor.(interface{ Facts() *v1alpha1.HostFacts }); ok {
+			return reader.Facts()
+		}
+	}
+	return nil
 }
 
 func (s *Set) of(host bool) (sensors []Sensor) {

@@ -58,6 +58,7 @@ func (m *machine) describe(statuses []coverage.Status) *Status {
 	status := &Status{
 		Version: statusVersion, Host: m.Node, State: coverage.Covered,
 		Policies: slices.Sorted(maps.Keys(m.folder.policies)), Rules: slices.Sorted(maps.Keys(m.folder.rules)), Problems: m.folder.problems,
+		Facts: m.sensors.Facts(),
 	}
 	if generation := m.generation.Load(); generation != nil {
 		status.Generation = *generation
@@ -117,6 +118,11 @@ func (m *machine) gatherWarnings(journalErr error) []string {
 	}
 	for _, r := range m.cover.plan.rules {
 		warn("rule "+r.Name+": ", r.Failure())
+	}
+	for _, source := range m.ledger.Sources() {
+		if source.Source == coverage.HostFacts && source.Cause.Reason != "" && source.State != coverage.Covered {
+			warn("the host's facts are not known: ", source.Cause)
+		}
 	}
 	if held := m.gate.Held(); held > 0 {
 		warnings = append(warnings, fmt.Sprintf("the findings of %d operations wait for the host's generation", held))

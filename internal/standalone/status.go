@@ -15,6 +15,7 @@ import (
 
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
 	"github.com/sightline-runtime/sightline/coverage"
+	"github.com/sightline-runtime/sightline/internal/facts"
 	"github.com/sightline-runtime/sightline/internal/journal"
 	"github.com/sightline-runtime/sightline/internal/text"
 )
@@ -40,6 +41,8 @@ type Status struct {
 	Proved    time.Time  `json:"proved,omitzero"`
 	Behaviors []Behavior `json:"behaviors,omitempty"`
 	Baseline  *Baseline  `json:"baseline,omitempty"`
+	// Facts is absent while the sensor for host facts is off.
+	Facts *v1alpha1.HostFacts `json:"facts,omitempty"`
 	// Policies and Rules name those in force.
 	Policies []string `json:"policies,omitempty"`
 	Rules    []string `json:"rules,omitempty"`
@@ -153,6 +156,9 @@ func (s *Status) WriteText(w io.Writer) {
 	for _, b := range s.Behaviors {
 		state := paint.Paint(text.ColourOf(b.State), fmt.Sprintf("%-8s", b.State))
 		fmt.Fprintln(w, strings.TrimRight(fmt.Sprintf("  %-10s  %-11s  %s  %s", b.Behavior, b.Kind, state, cmp.Or(string(b.Reason), b.Backend)), " "))
+	}
+	if s.Facts != nil {
+		facts.WriteText(w, s.Facts)
 	}
 	s.writeGaps(w)
 }

@@ -56,7 +56,7 @@ func (t *Tracker) publish(progress time.Time) {
 	report := &snapshot.Report
 	report.Gaps, snapshot.Closed = backlog.Report(pending)
 	report.Sources, report.Policies = t.reportSources(), t.reportPolicies(pods)
-	report.Rules, report.Host = t.reportDetections(), t.host.report(statuses[workload.Host])
+	report.Rules, report.Host, report.Facts = t.reportDetections(), t.host.report(statuses[workload.Host]), t.opts.Sensors.Facts()
 	report.Pods, report.PodSummary = reportPods(pods, statuses)
 	report.State, report.Reason = worst(report)
 	if report.Discovery = v1alpha1.DiscoveryPodWatch; t.contact.runtimeUp {
