@@ -53,7 +53,7 @@ func Database(built time.Time, signatures map[string]string) ([]byte, error) {
 // Server is a clamd with its socket and its files in a folder.
 type Server struct {
 	Program, Dir string
-	// Settings are more lines for clamd.conf.
+	// Settings are the first lines of clamd.conf, and so win over the rest.
 	Settings []string
 }
 
@@ -76,10 +76,10 @@ func (s Server) daemon() daemon.Daemon { return daemon.Daemon{Dir: s.Dir, Name: 
 
 // Start returns once it answers.
 func (s Server) Start(ctx context.Context) error {
-	settings := slices.Concat([]string{
+	settings := slices.Concat(s.Settings, []string{
 		"Foreground yes", "LocalSocket " + s.Socket(), "DatabaseDirectory " + s.Signatures(), "TemporaryDirectory " + s.Dir,
 		"MaxThreads 4", "AlertExceedsMax yes", "Bytecode no",
-	}, s.Settings)
+	})
 	config := filepath.Join(s.Dir, "clamd.conf")
 	if err := os.WriteFile(config, []byte(strings.Join(settings, "\n")+"\n"), 0o644); err != nil {
 		return err
