@@ -1,6 +1,9 @@
 package coverage
 
-import "cmp"
+import (
+	"cmp"
+	"slices"
+)
 
 // Behavior is a class of operations that a policy or a detection rule can name.
 type Behavior string
@@ -94,9 +97,10 @@ func (b Behavior) Source() Source {
 }
 
 // Sensed reports whether the behavior is a sensor's.
-func (b Behavior) Sensed() bool {
-	return b == Integrity || b == Flow || b == SBOM || b == Malware || b == Facts
-}
+func (b Behavior) Sensed() bool { return slices.Contains(Sensors(), b) }
+
+// Sensors returns the behaviors of the opt-in sensors.
+func Sensors() []Behavior { return []Behavior{Integrity, Flow, SBOM, Malware, Facts} }
 
 // Needs returns the sources that it takes to observe, or to enforce, the behavior.
 func (b Behavior) Needs(kind Kind) []Source {

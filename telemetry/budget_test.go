@@ -16,15 +16,25 @@ func behaviors() []coverage.Behavior {
 	return []coverage.Behavior{
 		coverage.Open, coverage.Exec, coverage.Network, coverage.Protocol, coverage.DNS,
 		coverage.Syscall, coverage.Capability, coverage.Ingress, coverage.Link, coverage.Baseline, coverage.Rule,
+		coverage.Integrity, coverage.Flow, coverage.SBOM, coverage.Malware,
 	}
 }
 
-// Every source fails for every reason, and 9,000 pods and 900 policies come and go with every gap and finding.
+// Every source fails for every reason that a source can, and 9,000 pods and 900 policies come and go with every gap and finding.
 func TestSeriesStayWithinTheBudgetUnderChurn(t *testing.T) {
 	newReceiver(t)
 	var exceptions []telemetry.ExceptionHits
 	f := newFixture(t, func(o *telemetry.Options) {
 		o.Exceptions = func() []telemetry.ExceptionHits { return exceptions }
+		o.Sensors = func() (sensors []telemetry.SensorWork) {
+			for _, b := range coverage.Sensors() {
+				sensors = append(sensors, telemetry.SensorWork{Source: b.Source(), Done: map[string]uint64{}})
+				for i := range 8 {
+					sensors[len(sensors)-1].Done[fmt.Sprint(i)] = 1
+				}
+			}
+			return sensors
+		}
 		o.Maps = func() (maps []telemetry.Map) {
 			for i := range 10 {
 				maps = append(maps, telemetry.Map{Name: fmt.Sprint(i)})
@@ -38,13 +48,19 @@ func TestSeriesStayWithinTheBudgetUnderChurn(t *testing.T) {
 			return sinks
 		}
 	})
-	reasons := coverage.Reasons()
+	reasons := slices.DeleteFunc(coverage.Reasons(), func(r coverage.Reason) bool { // only a controller gives these
+		return r == coverage.AgentMissing || r == coverage.ControllerDown || r == coverage.HostUnwatched
+	})
 	for _, source := range []coverage.Source{
 		coverage.OpenExecObserve, coverage.ExecTrace, coverage.EgressObserve, coverage.DNSQuery,
 		coverage.SyscallTrace, coverage.CapabilityTrace, coverage.IngressObserve, coverage.LinkTrace,
+		coverage.FileIntegrity, coverage.NetworkFlows, coverage.ImageScan, coverage.MalwareScan, coverage.HostFacts,
 	} {
 		f.provider.Attempted(coverage.Attempt{Source: source})
-		for _, reason := range reasons {
+		for _, reason := range []coverage.Reason{
+			coverage.KernelUnsupported, coverage.PermissionDenied, coverage.InitFailed, coverage.ReaderFailed, coverage.DependencyUnavailable,
+			coverage.CanaryMissed, coverage.AttachFailed, coverage.CapacityExceeded, coverage.SwitchedOff, coverage.ScannerUnavailable,
+		} {
 			f.Fail(source, coverage.PhaseInit, coverage.Cause{Reason: reason})
 			f.Fail(source, coverage.PhaseRead, coverage.Cause{Reason: reason})
 		}
@@ -58,7 +74,7 @@ func TestSeriesStayWithinTheBudgetUnderChurn(t *testing.T) {
 			f.now = f.now.Add(time.Millisecond)
 			k := coverage.Key{Subject: name(i), Behavior: behaviors()[i%len(behaviors())], Kind: coverage.Observation}
 			f.Expect(k)
-			f.Raise(k, coverage.Cause{Reason: reasons[i%len(reasons)]}, f.now)
+			f.Raise(k, coverage.Cause{Reason: reasons[i/len(behaviors())%len(reasons)]}, f.now)
 			f.provider.Found(telemetry.FindingKind{Policy: name(i / 10), Behavior: k.Behavior, Action: []string{"Denied", "WouldDeny"}[i%2]}, 1)
 			exceptions = append(exceptions, telemetry.ExceptionHits{Policy: name(i), Exception: "e"})
 		}

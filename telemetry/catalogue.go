@@ -83,7 +83,7 @@ type emit func(value float64, labels ...string)
 // no suffix to a Prometheus name; a gauge of unit 1 would gain _ratio.
 func catalogue() []instrument {
 	return slices.Concat(
-		from([]Component{Agent, Run}, []Label{nodeLabel()}, slices.Concat(sourceMetrics(), workloadMetrics(), findingMetrics())),
+		from([]Component{Agent, Run}, []Label{nodeLabel()}, slices.Concat(sourceMetrics(), workloadMetrics(), findingMetrics(), sensorMetrics())),
 		from([]Component{Controller}, nil, slices.Concat(clusterMetrics(), detectionMetrics())),
 		from([]Component{Agent, Controller, Run}, []Label{
 			label(componentKey, "`agent`, `controller` or `run`."),

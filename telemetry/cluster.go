@@ -48,7 +48,7 @@ func clusterMetrics() []instrument {
 		node    = label(nodeKey, "The node that is judged.")
 		policy  = label("policy", "The RuntimePolicy.")
 		seconds = []Label{
-			label(namespaceKey, "The namespace of the pods; `_overflow` for those beyond 2,000."), label("behavior", "The behavior."),
+			label(namespaceKey, "The namespace of the pods; `_overflow` for those beyond 2,000, and `_host` for what sensors cover of hosts."), label("behavior", "The behavior."),
 		}
 	)
 	return []instrument{{Metric: Metric{

@@ -22,13 +22,13 @@ type ExceptionHits struct {
 }
 
 func findingMetrics() []instrument {
-	policy := label("policy", "The RuntimePolicy or DetectionRule.")
+	policy := label("policy", "The RuntimePolicy or DetectionRule, or a sensor's source.")
 	return []instrument{{Metric: Metric{
 		Name: "sightline.findings", Prometheus: "sightline_findings_total",
 		Type: Counter, Unit: "{operation}", Labels: []Label{
 			policy, label("behavior", "The kind of operation."), label("action", "`Denied`, `WouldDeny` or `Reported`."),
 		},
-		Help: "Operations that violated the policy, or that the rule reported. The series go with their policy; those beyond 500 are summed under the policy _overflow.",
+		Help: "Operations that violated the policy, or that the rule or the sensor reported. The series go with their policy; those beyond 500 are summed under the policy _overflow.",
 	}, points: func(snap *snapshot, emit emit) {
 		for kind, n := range snap.findings {
 			emit(float64(n), kind.Policy, string(kind.Behavior), kind.Action)

@@ -114,6 +114,9 @@ func troubled(t *testing.T) *fixture {
 		o.Exceptions = func() []telemetry.ExceptionHits {
 			return []telemetry.ExceptionHits{{Policy: "payments", Exception: "debug", Hits: 4}}
 		}
+		o.Sensors = func() []telemetry.SensorWork {
+			return []telemetry.SensorWork{{Source: coverage.MalwareScan, Done: map[string]uint64{"clean": 7, "infected": 0}, Queued: 2}}
+		}
 		o.Sinks = func() []telemetry.Sink {
 			return []telemetry.Sink{{Name: "siem", Produced: 10, Sent: 4, Suppressed: 3, Dropped: 2, Queued: 1}}
 		}

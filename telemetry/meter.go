@@ -32,6 +32,7 @@ type snapshot struct {
 	maps           []Map
 	findings       map[FindingKind]uint64
 	exceptions     []ExceptionHits
+	sensors        []SensorWork
 }
 
 func (p *Provider) snapshot() *snapshot {
@@ -39,6 +40,7 @@ func (p *Provider) snapshot() *snapshot {
 	snap := &snapshot{
 		taken: time.Now(), version: o.Version, process: readProcess(), writes: p.writes.read(), findings: p.findings.read(),
 		workload: o.Workload, sinks: ask(o.Sinks), cluster: ask(o.Cluster), maps: ask(o.Maps), exceptions: ask(o.Exceptions),
+		sensors: ask(o.Sensors),
 	}
 	for _, outlet := range p.outlets {
 		snap.sinks = append(slices.Clip(snap.sinks), outlet.account())

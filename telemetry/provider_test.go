@@ -102,7 +102,11 @@ func TestSourceIsAvailableOnlyWhileCovered(t *testing.T) {
 }
 
 func TestCountersStartAtZero(t *testing.T) {
-	f := newFixture(t, nil)
+	f := newFixture(t, func(o *telemetry.Options) {
+		o.Sensors = func() []telemetry.SensorWork {
+			return []telemetry.SensorWork{{Source: coverage.MalwareScan, Done: map[string]uint64{"clean": 0}}}
+		}
+	})
 	f.Register(coverage.ExecTrace)
 	for _, m := range telemetry.Metrics() {
 		if m.Type != telemetry.Counter || !slices.ContainsFunc(m.Labels, func(l telemetry.Label) bool { return l.Name == "source" || l.Name == "reason" }) {

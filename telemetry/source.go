@@ -99,6 +99,12 @@ func sourceFailures(snap *snapshot, emit emit) {
 		{Phase: coverage.PhaseRead, Reason: coverage.CanaryMissed},
 	}
 	for _, s := range snap.sources {
+		usual := usual
+		if s.Source == coverage.ImageScan || s.Source == coverage.MalwareScan {
+			usual = append(usual,
+				coverage.Failure{Phase: coverage.PhaseInit, Reason: coverage.ScannerUnavailable},
+				coverage.Failure{Phase: coverage.PhaseRead, Reason: coverage.ScannerUnavailable})
+		}
 		for f, n := range withZeros(s.Failures, usual) {
 			emit(float64(n), string(s.Source), string(f.Phase), string(f.Reason))
 		}

@@ -60,10 +60,16 @@ func workloadMetrics() []instrument {
 
 func attachFailures(snap *snapshot, emit emit) {
 	var usual []coverage.AttachFailure
-	for _, b := range []coverage.Behavior{
+	behaviors := []coverage.Behavior{
 		coverage.Open, coverage.Exec, coverage.Network, coverage.Protocol, coverage.DNS,
 		coverage.Syscall, coverage.Capability, coverage.Ingress, coverage.Link, coverage.Baseline, coverage.Rule,
-	} {
+	}
+	for _, b := range coverage.Sensors() {
+		if b != coverage.Facts && slices.ContainsFunc(snap.sensors, func(s SensorWork) bool { return s.Source == b.Source() }) {
+			behaviors = append(behaviors, b)
+		}
+	}
+	for _, b := range behaviors {
 		usual = append(usual,
 			coverage.AttachFailure{Behavior: b, Reason: coverage.AttachFailed},
 			coverage.AttachFailure{Behavior: b, Reason: coverage.CapacityExceeded})
