@@ -54,6 +54,7 @@ func newAnnouncer(c client.Client, identity string, logger *slog.Logger) *announ
 }
 
 // note queues an Event for each failure in a verdict that is new. Silence neither begins nor ends one.
+// A sensor's get none: it covers every pod, and so would crowd out the rest.
 func (a *announcer) note(node *judge.NodeVerdict, now time.Time) {
 	if node.Silence != nil {
 		return
@@ -63,7 +64,7 @@ func (a *announcer) note(node *judge.NodeVerdict, now time.Time) {
 		for _, container := range pod.Containers {
 			for _, fault := range container.Faults {
 				key := failure{pod.UID, fault.Kind, fault.Reason}
-				if !fault.Definite() || usual(fault.Reason) || lasting[key] {
+				if !fault.Definite() || usual(fault.Reason) || fault.Behavior.Sensed() || lasting[key] {
 					continue
 				}
 				if lasting[key] = true; before[key] {
@@ -96,7 +97,7 @@ func (a *announcer) event(pod *judge.Pod, container *judge.ContainerVerdict, fau
 	}
 	var behaviors []string
 	for _, other := range container.Faults {
-		if other.Kind == fault.Kind && other.Reason == fault.Reason {
+		if other.Kind == fault.Kind && other.Reason == fault.Reason && !other.Behavior.Sensed() {
 			behaviors = append(behaviors, string(other.Behavior))
 		}
 	}

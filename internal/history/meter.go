@@ -22,6 +22,8 @@ const (
 	countsKept         = 10 * time.Minute
 	maxCountedSpaces   = 2000
 	overflowNamespaces = "_overflow"
+	// hosts stands for a namespace, and for a pod's UID, in what sensors cover of a host.
+	hosts = "_host"
 )
 
 // meter adds up the time that was to be covered, from the inventory, and the part of it that lies in no gap.
@@ -80,12 +82,35 @@ func (b *Book) recordExposures(v *judge.NodeVerdict, now instant) {
 		}
 		next[pod.UID] = e
 	}
+	if e := node.exposeHost(v.Host, now); e != nil {
+		next[hosts] = e
+	}
 	for uid, e := range node.latest {
-		if next[uid] == nil {
+		if next[uid] != e {
 			e.end = cmp.Or(e.end, now)
 		}
 	}
 	node.latest, b.meter.nodes[v.Name] = next, node
+}
+
+// exposeHost returns the host's exposure to sensors, or nil if it has none.
+func (node *exposures) exposeHost(host *judge.HostVerdict, now instant) *exposure {
+	if host == nil {
+		return nil
+	}
+	sensed := slices.DeleteFunc(slices.Clone(host.Observed), func(b coverage.Behavior) bool { return !b.Sensed() })
+	before, start := node.latest[hosts], now
+	switch {
+	case len(sensed) == 0:
+		return nil
+	case before != nil && slices.Equal(before.behaviors, sensed):
+		return before
+	case node.latest == nil:
+		start = min(at(host.Selected), now)
+	}
+	e := &exposure{span{start, never}, hosts, "", sensed}
+	node.uncounted = append(node.uncounted, e)
+	return e
 }
 
 // ranUnseen returns when a pod ran that had ended by the time it was first judged.
@@ -167,12 +192,15 @@ func (b *Book) piecesIn(node string, window span) (pieces []*piece) {
 	return pieces
 }
 
-// lost returns how much of a time lies in any gap of the pod's behavior, of either kind.
+// lost returns how much of a time lies in any gap of the subject's behavior, of either kind.
 func (e *exposure) lost(behavior coverage.Behavior, during span, pieces []*piece) (total instant) {
 	var gaps []span
 	for _, pc := range pieces {
-		named := pc.ref.Namespace == e.namespace && (pc.ref.Pod == e.pod || pc.ref.Pod == "")
-		if pc.anyPod || named && (slices.Contains(pc.unobserved, behavior) || slices.Contains(pc.unenforced, behavior)) {
+		named, all := pc.ref.Namespace == e.namespace && (pc.ref.Pod == e.pod || pc.ref.Pod == ""), pc.anyPod
+		if e.namespace == hosts { // a node's own gap is of containers, but the controller's is of all
+			named, all = pc.host, pc.anyPod && pc.node == ""
+		}
+		if all || named && (slices.Contains(pc.unobserved, behavior) || slices.Contains(pc.unenforced, behavior)) {
 			gaps = append(gaps, span{pc.start, pc.end}.within(during))
 		}
 	}

@@ -76,13 +76,14 @@ func (n *namespace) include(start, end instant) {
 	}
 }
 
+// recordSelection leaves out the sensors, which select every pod: a namespace with no policy must not be attested as covered.
 func (b *Book) recordSelection(p *page, pods []*judge.PodVerdict) {
 	selected := map[string]instant{}
 	for _, pod := range pods {
-		if len(pod.Observed) == 0 || !pod.Active() {
+		if !pod.Ruled() || !pod.Active() {
 			continue
 		}
-		since := max(at(pod.Started), at(pod.Selected))
+		since := max(at(pod.Started), at(pod.RuledSince))
 		if known, ok := selected[pod.Namespace]; !ok || since < known {
 			selected[pod.Namespace] = since
 		}

@@ -54,7 +54,7 @@ func piecesOf(node string, report *v1alpha1.NodeReport) []*piece {
 	for _, gap := range report.Gaps {
 		whole := piece{
 			subject: subject{node: node, witness: v1alpha1.WitnessAgent, reason: judge.Known(gap.Reason)},
-			loss:    newLoss(bounded(gap.Unobserved), bounded(gap.Unenforced)),
+			loss:    newLoss(bounded(gap.Unobserved, 19), bounded(gap.Unenforced, 7)),
 			message: judge.Cut(text.Safe(gap.Message), maxMessage), start: from(&gap.Start),
 		}
 		if gap.End != nil {
@@ -78,8 +78,8 @@ func piecesOf(node string, report *v1alpha1.NodeReport) []*piece {
 }
 
 // bounded leaves room for the behaviors of newer agents.
-func bounded(behaviors []coverage.Behavior) []coverage.Behavior {
-	kept := slices.Clone(behaviors[:min(len(behaviors), 13)])
+func bounded(behaviors []coverage.Behavior, most int) []coverage.Behavior {
+	kept := slices.Clone(behaviors[:min(len(behaviors), most)])
 	for i, behavior := range kept {
 		kept[i] = coverage.Behavior(judge.Cut(string(behavior), 12))
 	}

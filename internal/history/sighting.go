@@ -39,8 +39,8 @@ func (b *Book) recordSightings(p *page, v *judge.NodeVerdict, now instant) {
 			}
 			start := min(max(at(c.Earliest), at(pod.Selected), b.historyStart()), now)
 			end := min(at(c.Finished).add(time.Second), now) // a status has whole seconds
-			if !known && !pod.Active() {
-				b.namespace(pod.Namespace).include(start, max(start, end))
+			if ruled := max(start, min(at(pod.RuledSince), now)); !known && !pod.Active() && pod.Ruled() && c.Finished.After(pod.RuledSince) {
+				b.namespace(pod.Namespace).include(ruled, max(ruled, end))
 			}
 			if !known && !listed[key] {
 				s = &sighting{piece: unlisted(p.name, pod, c.Name, start)}

@@ -55,7 +55,7 @@ func (c *containerJudge) judge(s *share) tally {
 	for _, need := range s.needs() {
 		cause := c.reported.Fault(need.behavior, need.kind)
 		if exposed {
-			cause = worst(cause, s.blanket)
+			cause = s.over(cause)
 		}
 		if cause == nil && exposed && need != evaluation() && (!selected || !c.listing.covers(need)) {
 			cause = c.missing(s.policy)
@@ -110,7 +110,7 @@ func (c *containerJudge) absence() *absence {
 		return before.unlisted.again(c.listing.exited, n.now)
 	} else if before != nil {
 		since = n.now
-		if before.Standing != Covered && !c.listing.exited {
+		if before.Standing != Covered && !before.onlySensorsFail() && !c.listing.exited {
 			noticed = time.Time{}
 		}
 	}

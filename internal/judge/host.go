@@ -8,8 +8,9 @@ import (
 	"github.com/sightline-runtime/sightline/internal/instant"
 )
 
-// HostVerdict is the judgement of a host that some rule selects.
+// HostVerdict is the judgement of a host that some rule or sensor selects.
 type HostVerdict struct {
+	// Rules has the sensors last.
 	Rules []*Policy
 	// Observed holds the behaviors that its rules expect to be. It is sorted.
 	Observed []coverage.Behavior
@@ -73,6 +74,9 @@ func (n *nodeJudge) hostFault(s *share, need need) *Cause {
 		return n.Silence
 	}
 	listed := n.Evidence.Report.Host
+	if listed == nil && s.policy.Sensor && s.blanket != nil {
+		return s.blanket
+	}
 	if listed == nil {
 		return n.inferOfHost(need, coverage.HostUnwatched, "the agent does not monitor its host")
 	}
@@ -80,10 +84,10 @@ func (n *nodeJudge) hostFault(s *share, need need) *Cause {
 	if cause == nil {
 		cause = n.index.sourceFault(need)
 	}
-	if cause = worst(cause, s.blanket); cause != nil || need == evaluation() {
+	if cause = s.over(cause); cause != nil || need == evaluation() {
 		return cause
 	}
-	if slices.Contains(listed.Rules, s.policy.Name) && slices.Contains(listed.Observed, need.behavior) {
+	if (s.policy.Sensor || slices.Contains(listed.Rules, s.policy.Name)) && slices.Contains(listed.Observed, need.behavior) {
 		return nil
 	}
 	return n.inferOfHost(need, coverage.ReportStale, "the agent's report does not account for the host")

@@ -1,9 +1,9 @@
 // Package judge compares what should be covered with what the agents prove. The controller and the
 // kubectl plugin both ask it, so that they cannot disagree. It does no I/O and reads no clock.
 //
-// Expectation comes from policies, detection rules and the inventory alone. A rule is judged as a
-// monitoring [Policy], whose subjects may be hosts. A container is Covered only if a fresh Lease
-// vouches for a report of the policy's current generation that lists this very instance.
+// Expectation comes from policies, detection rules and the inventory alone. A rule, or a sensor that the
+// DaemonSet names, is judged as a monitoring [Policy], whose subjects may be hosts. A container is Covered
+// only if a fresh Lease vouches for a report of the policy's current generation that lists this very instance.
 package judge
 
 import (
@@ -33,9 +33,10 @@ const (
 
 // Scope is what the judgement of every node depends on.
 type Scope struct {
-	home       string
-	daemonSet  *appsv1.DaemonSet
-	placement  placement.Placement
+	home      string
+	daemonSet *appsv1.DaemonSet
+	placement placement.Placement
+	// policies has the sensors last.
 	policies   []*Policy
 	namespaces map[string]labels.Set
 }
@@ -45,7 +46,7 @@ type Scope struct {
 func NewScope(home string, daemonSet *appsv1.DaemonSet, policies []*Policy, namespaces map[string]labels.Set) *Scope {
 	s := &Scope{home: home, daemonSet: daemonSet, policies: policies, namespaces: namespaces}
 	if daemonSet != nil {
-		s.placement = placement.New(daemonSet)
+		s.placement, s.policies = placement.New(daemonSet), slices.Concat(policies, sensorsOf(daemonSet))
 	}
 	return s
 }
@@ -72,7 +73,9 @@ type Snapshot struct {
 type Verdict struct {
 	// Policies has the detection rules after the policies. Both, and Nodes, are sorted by name.
 	Policies []PolicyVerdict
-	Nodes    []*NodeVerdict
+	// Sensors has those that are on, once for containers and once for hosts.
+	Sensors []PolicyVerdict
+	Nodes   []*NodeVerdict
 	// Unscheduled holds the pods that have no node, or one that no longer exists.
 	Unscheduled *NodeVerdict
 }
@@ -110,8 +113,12 @@ func Cluster(snapshot Snapshot) *Verdict {
 	if snapshot.DaemonSet != nil {
 		fleet.Desired = snapshot.DaemonSet.Status.DesiredNumberScheduled
 	}
-	for i, policy := range policies {
-		v.Policies = append(v.Policies, PolicyVerdict{policy, scope.Status(i, fleet, stored[policy], snapshot.Now)})
+	for i, policy := range scope.policies {
+		list := &v.Policies
+		if policy.Sensor {
+			list = &v.Sensors
+		}
+		*list = append(*list, PolicyVerdict{policy, scope.Status(i, fleet, stored[policy], snapshot.Now)})
 	}
 	return v
 }

@@ -39,7 +39,7 @@ type NodeVerdict struct {
 	Report *v1alpha1.NodeReport
 	// Pods holds those that a policy matches, sorted by namespace and name.
 	Pods []*PodVerdict
-	// Host is nil unless a rule selects the node's host.
+	// Host is nil unless a rule or a sensor selects the node's host.
 	Host *HostVerdict
 	// Doubts holds the gaps that are open on the node and that its agent does not report.
 	Doubts []Doubt
@@ -60,7 +60,7 @@ type NodeVerdict struct {
 // share is what one node contributes to one policy's status.
 type share struct {
 	policy *Policy
-	// apart is set for a rule on hosts that does not select this one.
+	// apart is set for a rule on hosts that does not select this one, and for a sensor where no agent should run.
 	apart bool
 	// blanket is why nothing on the node counts for the policy.
 	blanket *Cause
@@ -133,7 +133,7 @@ func (s *Scope) Node(e Evidence, previous *NodeVerdict, now time.Time) *NodeVerd
 	}
 	for i, policy := range s.policies {
 		share := &v.shares[i]
-		share.policy, share.apart = policy, policy.hosts && (e.Node == nil || !policy.matchesHost(e.Node.Labels))
+		share.policy, share.apart = policy, policy.Sensor && !v.Expected || policy.hosts && (e.Node == nil || !policy.matchesHost(e.Node.Labels))
 		if e.Node != nil && !share.apart {
 			n.judgePolicy(share)
 		}
@@ -192,6 +192,10 @@ func (n *nodeJudge) judgePolicy(s *share) {
 		return
 	}
 	policy := s.policy
+	if policy.Sensor {
+		n.judgeSensor(s)
+		return
+	}
 	if policy.hosts && len(policy.needs) > 0 && n.Evidence.Report.Host == nil {
 		return // no source is loaded for it, which would be only a symptom
 	}
@@ -203,13 +207,7 @@ func (n *nodeJudge) judgePolicy(s *share) {
 	if in := policy.InForce; in != nil && in.Names && slices.Contains(in.Behaviors, coverage.Network) {
 		s.source = worst(s.source, n.index.sourceFault(need{coverage.DNS, coverage.Observation}))
 	}
-	since := n.now
-	if before := n.earlierShare(policy); before != nil && before.blanket != nil && n.previous.Silence == nil {
-		since = before.blanket.Since
-	} else if n.previous == nil && policy.Generation == 1 {
-		since = instant.First(policy.Created, n.now)
-	}
-	name := policy.Noun() + " " + policy.Name
+	since, name := n.blanketSince(policy), policy.Noun()+" "+policy.Name
 	switch entry := policy.entry(n.Evidence.Report); {
 	case entry == nil:
 		s.blanket = infer(coverage.ReportStale, since, "the agent has not reported generation %d of %s", policy.Generation, name)
@@ -223,6 +221,26 @@ func (n *nodeJudge) judgePolicy(s *share) {
 	default:
 		s.blanket = infer(coverage.RuleError, since, "generation %d of %s is in force here, not %d", entry.InForce, name, policy.InForce.Generation)
 	}
+}
+
+// blanketSince is when the node's report, which can be relied on, began to lack a policy.
+func (n *nodeJudge) blanketSince(policy *Policy) time.Time {
+	if before := n.earlierShare(policy); before != nil && before.blanket != nil && n.previous.Silence == nil {
+		return before.blanket.Since
+	}
+	if n.previous == nil && policy.Generation == 1 {
+		return instant.First(policy.Created, n.now)
+	}
+	return n.now
+}
+
+// over returns the blanket or, if that is known to be worse, another cause. A report that lacks the policy
+// lacks its source too, but only the blanket knows since when.
+func (s *share) over(cause *Cause) *Cause {
+	if cause.Definite() {
+		return worst(cause, s.blanket)
+	}
+	return worst(s.blanket, cause)
 }
 
 // trouble returns the worst that the node has for a policy. Causes come before their symptoms.

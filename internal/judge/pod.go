@@ -35,13 +35,14 @@ type PodVerdict struct {
 	*Pod
 	Standing Standing
 	// Cause is the worst of its troubles.
-	Cause    *Cause
+	Cause *Cause
+	// Policies has the rules after the policies, and then the sensors.
 	Policies []*Policy
 	// Observed and Enforced are the behaviors that its policies expect to be. They are sorted.
 	Observed, Enforced []coverage.Behavior
-	// Selected is the earliest that anything can have been expected of it.
-	Selected   time.Time
-	Containers []ContainerVerdict
+	// Selected is the earliest that anything can have been expected of it. RuledSince leaves out the sensors.
+	Selected, RuledSince time.Time
+	Containers           []ContainerVerdict
 }
 
 // ContainerVerdict is the judgement of a container's latest instance.
@@ -144,7 +145,7 @@ func (n *nodeJudge) match(pod *Pod) (*PodVerdict, []*share) {
 	}
 	var shares []*share
 	for i := range n.shares {
-		if n.shares[i].policy.matches(pod.Labels, namespace) {
+		if !n.shares[i].apart && n.shares[i].policy.matches(pod.Labels, namespace) {
 			shares = append(shares, &n.shares[i])
 		}
 	}
@@ -155,14 +156,21 @@ func (n *nodeJudge) match(pod *Pod) (*PodVerdict, []*share) {
 	for i, s := range shares {
 		v.Policies[i] = s.policy
 		for _, need := range s.needs() {
-			v.Selected = instant.First(v.Selected, s.policy.Created)
+			if v.Selected = instant.First(v.Selected, s.policy.Created); !s.policy.Sensor {
+				v.RuledSince = instant.First(v.RuledSince, s.policy.Created)
+			}
 			v.Observed, v.Enforced = need.addTo(v.Observed, v.Enforced)
 		}
 	}
-	if before, seen := n.earlier[pod.UID]; before != nil && len(before.Observed) > 0 {
+	before, seen := n.earlier[pod.UID]
+	if seen {
+		v.Selected, v.RuledSince = n.now, n.now
+	}
+	if before != nil && len(before.Observed) > 0 {
 		v.Selected = before.Selected
-	} else if seen {
-		v.Selected = n.now
+	}
+	if before != nil && before.Ruled() {
+		v.RuledSince = before.RuledSince
 	}
 	for i := range v.Containers {
 		v.Containers[i].Container = &pod.Containers[i]

@@ -16,14 +16,14 @@ import (
 	"github.com/sightline-runtime/sightline/policy"
 )
 
-// Policy is what one generation of a RuntimePolicy, or of a DetectionRule, expects to be covered.
+// Policy is what one generation of a RuntimePolicy or a DetectionRule, or a sensor, expects to be covered.
 type Policy struct {
-	// Rule is set for a DetectionRule, which may have the name of a RuntimePolicy.
-	Rule       bool
-	Name       string
-	UID        types.UID
-	Generation int64
-	Created    time.Time
+	// Rule is set for a DetectionRule, and Sensor for a sensor. Either may have the name of a RuntimePolicy.
+	Rule, Sensor bool
+	Name         string
+	UID          types.UID
+	Generation   int64
+	Created      time.Time
 	// Invalid is why this generation does not compile.
 	Invalid error
 	// InForce is this generation or, if it is invalid, the last good one. It is nil if there is none.
@@ -105,10 +105,13 @@ func (p *Policy) expect(written *v1alpha1.Expectation) {
 	}
 }
 
-// Noun is "policy" or "rule".
+// Noun is "policy", "rule" or "sensor".
 func (p *Policy) Noun() string {
-	if p.Rule {
+	switch {
+	case p.Rule:
 		return "rule"
+	case p.Sensor:
+		return "sensor"
 	}
 	return "policy"
 }

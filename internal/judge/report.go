@@ -158,7 +158,7 @@ func (l listing) selectedBy(policy *Policy) bool {
 	if policy.Rule {
 		return slices.Contains(l.pod.Rules, policy.Name)
 	}
-	return slices.Contains(l.pod.Policies, policy.Name)
+	return policy.Sensor || slices.Contains(l.pod.Policies, policy.Name)
 }
 
 // baseline returns the name of the container's, if the report gives one.
