@@ -98,8 +98,9 @@ func (b *Bus) Publish(v finding.Violation) {
 func (b *Bus) emit(d *draft) {
 	b.stamp(d)
 	for _, o := range b.outlets {
-		b.endWindow(o, false)
-		o.offer(d)
+		if b.endWindow(o, false); o.carries(d.record.Kind) {
+			o.offer(d)
+		}
 	}
 }
 

@@ -48,6 +48,8 @@ func (f *fault) note(err error, at time.Time, memory time.Duration) {
 // faults is what is wrong with a sink.
 type faults struct {
 	send, spool, loss fault
+	// shed is the loss of readings whose subject is gone, which concerns no policy.
+	shed fault
 	// sending is when the attempt under way began, and firstDrop is the earliest time of a dropped record.
 	sending, firstDrop time.Time
 }
@@ -67,7 +69,15 @@ func (f *faults) current() fault {
 	return fault{}
 }
 
-// health keeps an ExportFailing gap open on all that is observed while any sink fails, since none
+// worst is like current, but takes in the loss of readings.
+func (f *faults) worst() fault {
+	if now := f.current(); now.err != nil || !f.shed.active() {
+		return now
+	}
+	return f.shed
+}
+
+// health keeps an ExportFailing gap open on all that is observed while a sink for it fails, since none
 // of its findings would arrive.
 type health struct {
 	ledger  *coverage.Ledger
@@ -76,33 +86,50 @@ type health struct {
 	raised  bool
 }
 
+// failure is that of one sink.
+type failure struct {
+	Sink
+	fault
+	// ofSensors is set if it has cost only readings.
+	ofSensors bool
+}
+
 func (h *health) post(outlets []*outlet) {
-	var messages []string
-	var since time.Time
+	var failures []failure
 	for _, o := range outlets {
-		var f fault
-		o.locked(func() { f = o.faults.current() })
+		f := failure{Sink: o.Sink}
+		o.locked(func() { f.fault, f.ofSensors = o.faults.worst(), o.faults.current().err == nil })
 		if f.err != nil {
-			messages, since = append(messages, fmt.Sprintf("sink %s: %v", o.Name, f.err)), instant.First(since, f.since)
+			failures = append(failures, f)
 		}
 		if h.failing[o.Name] != (f.err != nil) && h.changed != nil {
 			h.changed(o.Name, f.err)
 		}
 		h.failing[o.Name] = f.err != nil
 	}
-	if messages == nil && !h.raised {
+	if failures == nil && !h.raised {
 		return
 	}
 
-	h.raised = messages != nil
-	cause := coverage.Cause{Reason: coverage.ExportFailing, Message: strings.Join(messages, "; ")}
+	h.raised = failures != nil
 	for _, status := range h.ledger.Status() {
-		if h.raised && status.Key.Kind == coverage.Observation {
-			h.ledger.Raise(status.Key, cause, since)
+		if message, since := explain(failures, status.Key.Behavior); message != "" && status.Key.Kind == coverage.Observation {
+			h.ledger.Raise(status.Key, coverage.Cause{Reason: coverage.ExportFailing, Message: message}, since)
 		} else {
 			h.ledger.Resolve(status.Key, coverage.ExportFailing)
 		}
 	}
+}
+
+// explain names the failures that cost a behavior its findings.
+func explain(failures []failure, behavior coverage.Behavior) (message string, since time.Time) {
+	var messages []string
+	for _, f := range failures {
+		if f.serves(behavior) && (!f.ofSensors || behavior.Sensed()) {
+			messages, since = append(messages, "sink "+f.Name+": "+f.err.Error()), instant.First(since, f.since)
+		}
+	}
+	return strings.Join(messages, "; "), since
 }
 
 // Shortfall says, once Run has returned, what was not delivered and since when. Its message is empty
@@ -123,7 +150,7 @@ func (b *Bus) Shortfall() (cause coverage.Cause, since time.Time) {
 		if spooled > 0 {
 			fates, since = append(fates, fmt.Sprintf("%d left in %s", spooled, o.SpoolDir)), instant.First(since, cmp.Or(f.send.since, f.sending, time.Now()))
 		}
-		why := cmp.Or(f.send.err, f.current().err, f.loss.err, errors.New("it was too slow"))
+		why := cmp.Or(f.send.err, f.current().err, f.loss.err, f.shed.err, errors.New("it was too slow"))
 		messages = append(messages, fmt.Sprintf("sink %s: %s: %v", o.Name, strings.Join(fates, " and "), why))
 	}
 	return coverage.Cause{Reason: coverage.ExportFailing, Message: strings.Join(messages, "; ")}, since

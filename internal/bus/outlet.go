@@ -97,19 +97,31 @@ func (o *outlet) endWindow(early bool) (notice *draft) {
 
 // enqueue drops the newest when memory is full. That is a gap only for the subject which lost it.
 func (o *outlet) enqueue(d *draft) {
-	if len(o.waiting) < o.QueueSize && !o.closed {
+	if o.hasRoom(d.record.Kind) && !o.closed {
 		o.waiting = append(o.waiting, d)
 		wake(o.arrived)
 		return
 	}
 	o.drop(1, d.record.First)
 	if o.ledger.State(d.subject, d.record.Behavior) == coverage.Unknown { // it may be gone, and would then show nothing
-		o.faults.loss.note(errFull, time.Now(), faultMemory)
+		lost := &o.faults.loss
+		if d.record.Behavior.Sensed() {
+			lost = &o.faults.shed
+		}
+		lost.note(errFull, time.Now(), faultMemory)
 	}
 	key := coverage.Key{Subject: d.subject, Behavior: d.record.Behavior, Kind: coverage.Observation}
 	cause := coverage.Cause{Reason: coverage.ExportFailing, Message: "sink " + o.Name + ": " + errFull.Error()}
 	// Reaching back joins the drops of one flood into one gap.
 	o.ledger.Record(key, cause, instant.First(d.record.First, time.Now().Add(-tick)), time.Time{})
+}
+
+// hasRoom keeps the second half of the queue and of the spool from the kinds that come in bulk.
+func (o *outlet) hasRoom(kind finding.Kind) bool {
+	if !kind.Bulk() {
+		return len(o.waiting) < o.QueueSize
+	}
+	return 2*len(o.waiting) < o.QueueSize && (o.spool == nil || 2*o.spool.Size() < o.SpoolSize)
 }
 
 func (o *outlet) drop(records int, since time.Time) {
@@ -149,7 +161,7 @@ func (o *outlet) account() Account {
 		queued += o.window.held
 	}
 	return Account{
-		Name: o.Name, Available: o.faults.current().err == nil,
+		Name: o.Name, Available: o.faults.worst().err == nil,
 		Produced: uint64(o.produced), Sent: uint64(o.sent), Suppressed: uint64(o.suppressed), Dropped: uint64(o.dropped), Queued: uint64(queued),
 	}
 }

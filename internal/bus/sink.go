@@ -2,8 +2,10 @@ package bus
 
 import (
 	"context"
+	"slices"
 	"time"
 
+	"github.com/sightline-runtime/sightline/coverage"
 	"github.com/sightline-runtime/sightline/internal/finding"
 )
 
@@ -11,6 +13,8 @@ import (
 type Sink struct {
 	Name        string
 	Destination Destination
+	// Kinds are those that it carries, or nil for all. It gets its own rate limit's notices in any case.
+	Kinds []finding.Kind
 	// QueueSize is the most records that wait in memory.
 	QueueSize int
 	// Linger is how long a record waits for others to share its batch.
@@ -19,6 +23,18 @@ type Sink struct {
 	// SpoolDir is empty for a sink that has no spool. SpoolSize is in bytes.
 	SpoolDir  string
 	SpoolSize int64
+}
+
+func (s Sink) carries(kind finding.Kind) bool {
+	return s.Kinds == nil || slices.Contains(s.Kinds, kind)
+}
+
+// serves reports whether it carries any of the findings that a behavior can give.
+func (s Sink) serves(behavior coverage.Behavior) bool {
+	if behavior.Sensed() {
+		return s.carries(finding.Kind(behavior))
+	}
+	return s.carries(finding.KindViolation) || s.carries(finding.KindDetection)
 }
 
 // Limit allows a number of findings in each window. The zero value allows all.

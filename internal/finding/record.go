@@ -1,6 +1,7 @@
 package finding
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -27,8 +28,10 @@ const (
 	KindFlow      = Kind(coverage.Flow)
 	KindSBOM      = Kind(coverage.SBOM)
 	KindMalware   = Kind(coverage.Malware)
-	KindFacts     = Kind(coverage.Facts)
 )
+
+// Bulk reports whether a healthy node can give many thousands of the kind, which must not crowd out the others.
+func (k Kind) Bulk() bool { return k == KindFlow || k == KindIntegrity || k == KindSBOM }
 
 // Record is a finding as it leaves the node. Its JSON is also what spools hold, so a field may be
 // added, but not renamed or given another type. Text that is not UTF-8 is given as a quoted Go string.
@@ -122,6 +125,8 @@ func (r *Record) Summary() string {
 		summary = fmt.Sprintf("%s: %s (rule %s)", r.Severity, text.Shown(r.Message), text.Safe(r.Policy))
 	case r.Kind == KindDetection:
 		summary = fmt.Sprintf("%s: %s %s (rule %s)", r.Severity, r.Behavior, text.Shown(r.Target), text.Safe(r.Policy))
+	case r.Behavior.Sensed():
+		summary = text.Shown(cmp.Or(r.Message, r.Target))
 	case r.Message != "":
 		return text.Safe(r.Message)
 	}
@@ -141,7 +146,7 @@ const (
 	Critical
 )
 
-// Level goes by a detection's severity. A violation is a Warning if it was refused, or would have been.
+// Level goes by the severity of a detection or a reading. A violation is a Warning if it was refused, or would have been.
 func (r *Record) Level() Level {
 	switch {
 	case r.Severity == v1alpha1.SeverityCritical:
@@ -160,7 +165,7 @@ func (r *Record) Within(size int) *Record {
 	for keep := size / 2; keep > 0 && len(fitted.JSON()) > size; keep /= 2 {
 		cut := *r
 		cut.Truncated, cut.Process.Args = true, slices.Clone(r.Process.Args)
-		for _, s := range []*string{&cut.Target, &cut.Message, &cut.Domain, &cut.ALPN, &cut.Image, &cut.Process.Path} {
+		for _, s := range append(cut.unshare(), &cut.Target, &cut.Message, &cut.Domain, &cut.ALPN, &cut.Image, &cut.Process.Path) {
 			*s = text.Head(*s, keep)
 		}
 		left := keep
@@ -174,4 +179,20 @@ func (r *Record) Within(size int) *Record {
 		fitted = &cut
 	}
 	return fitted
+}
+
+// unshare gives the particulars a copy of their own, and returns its text that may be long.
+func (p *Particulars) unshare() []*string {
+	switch {
+	case p.File != nil:
+		p.File = new(*p.File)
+		return []*string{&p.File.From, &p.File.EarlierProgram}
+	case p.Traffic != nil:
+		p.Traffic = new(*p.Traffic)
+		return []*string{&p.Traffic.Name, &p.Traffic.NameError}
+	case p.Malware != nil:
+		p.Malware = new(*p.Malware)
+		return []*string{&p.Malware.Signature}
+	}
+	return nil
 }

@@ -49,10 +49,10 @@ func (c Config) Build(ctx context.Context, setting Setting) ([]bus.Sink, error) 
 			}
 			return nil, fmt.Errorf("sink %s: %w", s.name(), err)
 		}
-		sink := bus.Sink{Name: s.name(), Destination: destination, QueueSize: *cmp.Or(s.QueueSize, new(defaultQueueSize))}
+		sink := bus.Sink{Name: s.name(), Destination: destination, Kinds: s.kinds(), QueueSize: *cmp.Or(s.QueueSize, new(defaultQueueSize))}
 		if s.RateLimit != nil {
 			sink.Limit = bus.Limit{Findings: s.RateLimit.Findings, Window: cmp.Or(s.RateLimit.Window, defaultWindow)}
-		} else if s.Type == Alertmanager || s.Type == Reports {
+		} else if s.stateful() {
 			sink.Limit = bus.Limit{Findings: statefulLimit, Window: defaultWindow}
 		}
 		if s.remote() {

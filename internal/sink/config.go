@@ -17,6 +17,8 @@ import (
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/sightline-runtime/sightline/internal/finding"
 )
 
 const (
@@ -50,18 +52,19 @@ const (
 
 // Spec is one sink. Which fields it may have depends on its type.
 type Spec struct {
-	Type       Type       `yaml:"type"`
-	Name       string     `yaml:"name"`
-	QueueSize  *int       `yaml:"queueSize"`
-	RateLimit  *RateLimit `yaml:"rateLimit"`
-	SpoolSize  Size       `yaml:"spoolSize"`
-	Path       string     `yaml:"path"`
-	MaxSize    Size       `yaml:"maxSize"`
-	URL        string     `yaml:"url"`
-	HeadersDir string     `yaml:"headersDir"`
-	TLS        TLS        `yaml:"tls"`
-	Namespace  string     `yaml:"namespace"`
-	Kubeconfig string     `yaml:"kubeconfig"`
+	Type       Type           `yaml:"type"`
+	Name       string         `yaml:"name"`
+	Kinds      []finding.Kind `yaml:"kinds"`
+	QueueSize  *int           `yaml:"queueSize"`
+	RateLimit  *RateLimit     `yaml:"rateLimit"`
+	SpoolSize  Size           `yaml:"spoolSize"`
+	Path       string         `yaml:"path"`
+	MaxSize    Size           `yaml:"maxSize"`
+	URL        string         `yaml:"url"`
+	HeadersDir string         `yaml:"headersDir"`
+	TLS        TLS            `yaml:"tls"`
+	Namespace  string         `yaml:"namespace"`
+	Kubeconfig string         `yaml:"kubeconfig"`
 }
 
 // RateLimit allows a number of findings in each window.
@@ -163,6 +166,10 @@ func (s Spec) validate() error {
 		if given[field] && !slices.Contains(strings.Fields(allowed), field) {
 			return fmt.Errorf("%s: a sink of type %s has no such field", field, s.Type)
 		}
+	}
+
+	if err := validateKinds(s.Kinds); err != nil {
+		return fmt.Errorf("kinds: %w", err)
 	}
 
 	limit := cmp.Or(s.RateLimit, &RateLimit{Findings: 1})

@@ -7,22 +7,25 @@ import (
 	"time"
 
 	"github.com/sightline-runtime/sightline/internal/bus"
+	"github.com/sightline-runtime/sightline/internal/finding"
 )
 
 func TestBadConfig(t *testing.T) {
 	for given, want := range map[string]string{
-		"":                                    "sinks: there must be from 1 to 16",
-		"sink: []":                            "line 1: field sink not found",
-		"sinks: [{type: json}]\n---\n{}":      "more than one document",
-		"sinks: [{type: json, type: csv}]":    `key "type" already defined`,
-		"sinks: [":                            "line 1",
-		"sinks: [null]":                       "there must be from 1 to 16",
-		"sinks: [{}]":                         `sinks[0].type: "" is not one of`,
-		"sinks: [{type: json, Path: a}]":      "field Path not found in Spec",
-		"sinks: [{type: json, url: a}]":       "sinks[0].url: a sink of type json has no such field",
-		"sinks: [{type: json, name: ../a}]":   "sinks[0].name:",
-		"sinks: [{type: json, queueSize: 0}]": "queueSize: 0 is not from 1",
-		"sinks: [{type: csv}]":                "path: it is missing",
+		"":                                      "sinks: there must be from 1 to 16",
+		"sink: []":                              "line 1: field sink not found",
+		"sinks: [{type: json}]\n---\n{}":        "more than one document",
+		"sinks: [{type: json, type: csv}]":      `key "type" already defined`,
+		"sinks: [":                              "line 1",
+		"sinks: [null]":                         "there must be from 1 to 16",
+		"sinks: [{}]":                           `sinks[0].type: "" is not one of`,
+		"sinks: [{type: json, Path: a}]":        "field Path not found in Spec",
+		"sinks: [{type: json, url: a}]":         "sinks[0].url: a sink of type json has no such field",
+		"sinks: [{type: json, name: ../a}]":     "sinks[0].name:",
+		"sinks: [{type: json, queueSize: 0}]":   "queueSize: 0 is not from 1",
+		"sinks: [{type: json, kinds: []}]":      "sinks[0].kinds: it is empty",
+		"sinks: [{type: json, kinds: [flows]}]": `kinds: "flows" is not one of`,
+		"sinks: [{type: csv}]":                  "path: it is missing",
 
 		"sinks: [{type: otlp, name: telemetry-logs}]":                    "are taken",
 		"sinks: [{type: otlp}, {type: otlp}]":                            `sinks[1].name: another sink is called "otlp"`,
@@ -63,19 +66,19 @@ func TestDocumentedConfig(t *testing.T) {
 		{Name: "siem", QueueSize: 16384, Linger: remoteLinger, SpoolDir: "/var/spool/sightline/siem", SpoolSize: 256 << 20},
 		{
 			Name: "alertmanager", QueueSize: 16384, Linger: remoteLinger, SpoolDir: "/var/spool/sightline/alertmanager", SpoolSize: 64 << 20,
-			Limit: bus.Limit{Findings: 20, Window: time.Minute},
+			Limit: bus.Limit{Findings: 20, Window: time.Minute}, Kinds: []finding.Kind{"violation", "detection", "integrity", "malware"},
 		},
 	})
 }
 
 func TestSinkThatCannotBeBuilt(t *testing.T) {
 	t.Setenv("OTEL_LOGS_EXPORTER", "none")
-	for spec, want := range map[Spec]string{
+	for spec, want := range map[*Spec]string{
 		{Type: OTLP}:                           "sink otlp: OTLP logs are off",
 		{Type: Reports}:                        "sink reports: kubeconfig: it is needed outside a cluster",
 		{Type: Reports, Kubeconfig: "missing"}: "no such file",
 	} {
-		if _, err := (Config{Sinks: []Spec{spec}}).Build(t.Context(), Setting{}); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := (Config{Sinks: []Spec{*spec}}).Build(t.Context(), Setting{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}

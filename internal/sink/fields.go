@@ -2,7 +2,6 @@ package sink
 
 import (
 	"fmt"
-	"strconv"
 	"strings"
 	"time"
 
@@ -11,7 +10,26 @@ import (
 )
 
 // field is a part of a record as text that is safe to print.
-type field struct{ name, value string }
+type field struct {
+	name, value string
+	numeric     bool
+}
+
+func shown[T ~string](name string, value T) field {
+	return field{name: name, value: text.Shown(string(value))}
+}
+
+func number[T int | int64 | uint16 | uint32 | uint64](name string, value T) field {
+	return field{name, fmt.Sprint(value), true}
+}
+
+func processes(name string, list []finding.Ancestor) field {
+	var words []string
+	for _, p := range list {
+		words = append(words, fmt.Sprintf("%s[%d]", text.Original(p.Comm), p.PID))
+	}
+	return field{name: name, value: text.Words(words)}
+}
 
 // fields gives the whole of a record to the sinks that are flat. It is also the order of CSV's
 // columns, so a new field goes at the end.
@@ -23,27 +41,21 @@ func fields(r *finding.Record) []field {
 	if r.Process.ArgsCut {
 		args = append(args, "…")
 	}
-	var parents []string
-	for _, p := range r.Process.Parents {
-		parents = append(parents, fmt.Sprintf("%s[%d]", text.Original(p.Comm), p.PID))
-	}
-	all := []field{
-		{"id", r.ID}, {"fingerprint", r.Fingerprint}, {"kind", string(r.Kind)},
-		{"first", r.First.Format(time.RFC3339Nano)}, {"last", r.Last.Format(time.RFC3339Nano)}, {"count", strconv.FormatUint(r.Count, 10)},
-		{"policy", r.Policy}, {"policyGeneration", strconv.FormatInt(r.Generation, 10)},
-		{"behavior", string(r.Behavior)}, {"target", r.Target}, {"action", string(r.Action)}, {"message", r.Message}, {"coverage", string(r.Coverage)},
-		{"cluster", r.Cluster}, {"node", r.Node}, {"hostname", r.Hostname},
-		{"namespace", r.Namespace}, {"pod", r.Pod}, {"podUID", r.PodUID}, {"ownerKind", r.OwnerKind}, {"ownerName", r.OwnerName},
-		{"container", r.Container}, {"containerID", r.ContainerID}, {"image", r.Image},
-		{"peer", r.Peer}, {"domain", r.Domain}, {"protocol", r.Protocol}, {"alpn", r.ALPN},
-		{"pid", fmt.Sprint(r.Process.PID)}, {"uid", fmt.Sprint(r.Process.UID)}, {"comm", r.Process.Comm}, {"path", r.Process.Path},
-	}
-	for i := range all {
-		all[i].value = text.Shown(all[i].value)
-	}
-	return append(all, field{"args", text.Words(args)}, field{"parents", text.Words(parents)},
-		field{"severity", text.Safe(string(r.Severity))}, field{"mitre", text.Words(r.MITRE)},
-		field{"clusterUID", text.Safe(r.ClusterUID)}, field{"hostGeneration", text.Safe(r.HostGeneration)})
+	return append([]field{
+		shown("id", r.ID), shown("fingerprint", r.Fingerprint), shown("kind", r.Kind),
+		shown("first", r.First.Format(time.RFC3339Nano)), shown("last", r.Last.Format(time.RFC3339Nano)), number("count", r.Count),
+		shown("policy", r.Policy), number("policyGeneration", r.Generation),
+		shown("behavior", r.Behavior), shown("target", r.Target), shown("action", r.Action), shown("message", r.Message), shown("coverage", r.Coverage),
+		shown("cluster", r.Cluster), shown("node", r.Node), shown("hostname", r.Hostname),
+		shown("namespace", r.Namespace), shown("pod", r.Pod), shown("podUID", r.PodUID), shown("ownerKind", r.OwnerKind), shown("ownerName", r.OwnerName),
+		shown("container", r.Container), shown("containerID", r.ContainerID), shown("image", r.Image),
+		shown("peer", r.Peer), shown("domain", r.Domain), shown("protocol", r.Protocol), shown("alpn", r.ALPN),
+		number("pid", r.Process.PID), number("uid", r.Process.UID), shown("comm", r.Process.Comm), shown("path", r.Process.Path),
+		{name: "args", value: text.Words(args)},
+		processes("parents", r.Process.Parents), shown("severity", r.Severity),
+		{name: "mitre", value: text.Words(r.MITRE)},
+		shown("clusterUID", r.ClusterUID), shown("hostGeneration", r.HostGeneration),
+	}, readingFields(r.Particulars)...)
 }
 
 // fieldMap leaves out the fields that are empty.

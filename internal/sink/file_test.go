@@ -4,6 +4,7 @@ import (
 	"encoding/csv"
 	"encoding/json"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -45,18 +46,20 @@ func TestJSONFile(t *testing.T) {
 func TestCSV(t *testing.T) {
 	path := t.TempDir() + "/findings"
 	must(t, open(t, "type: csv, path: %s", path).Send(t.Context(), samples()[:2]))
-	must(t, open(t, "type: csv, path: %s", path).Send(t.Context(), samples()[2:]))
+	must(t, open(t, "type: csv, path: %s", path).Send(t.Context(), append(samples()[2:], readings()...)))
 	rows, err := csv.NewReader(strings.NewReader(read(t, path))).ReadAll()
 	must(t, err)
-	equal(t, "rows", len(rows), 1+len(samples()))
-	equal(t, "header", strings.Join(rows[0], ","), "id,fingerprint,kind,first,last,count,policy,policyGeneration,behavior,target,action,message,coverage,"+
+	equal(t, "rows", len(rows), 1+len(samples())+len(readings()))
+	equal(t, "header", strings.Join(rows[0][:40], ","), "id,fingerprint,kind,first,last,count,policy,policyGeneration,behavior,target,action,message,coverage,"+
 		"cluster,node,hostname,namespace,pod,podUID,ownerKind,ownerName,container,containerID,image,peer,domain,protocol,alpn,pid,uid,comm,path,args,parents,"+
-		"severity,mitre,clusterUID,hostGeneration")
-	equal(t, "first row", strings.Join(rows[1], ","), "id0,print0,violation,2026-01-01T10:00:00.25Z,2026-01-01T10:00:01.25Z,3,payments,4,open,/etc/shadow,Denied,,Covered,"+
+		"severity,mitre,clusterUID,hostGeneration,fileChange,fileType")
+	equal(t, "first row", strings.Join(rows[1][:38], ","), "id0,print0,violation,2026-01-01T10:00:00.25Z,2026-01-01T10:00:01.25Z,3,payments,4,open,/etc/shadow,Denied,,Covered,"+
 		`prod,n1,n1,shop,api-0,0b5e,StatefulSet,api,app,e446,example.com/api:1,,,,,589,1000,cat,/bin/cat,'-cat "a b" --token=REDACTED,sh[573],,,c1d,`)
-	equal(t, "the end of the host's row", rows[8][34:], []string{"Critical", "TA0003 T1547.006", "c1d", "9f2c"})
+	equal(t, "the end of the host's row", rows[8][34:38], []string{"Critical", "TA0003 T1547.006", "c1d", "9f2c"})
 	equal(t, "a target of any bytes", rows[2][9], `"/a\n<13>1 forged\x1b[2J\xff\",;=1"`)
 	equal(t, "a target that is a formula", rows[6][9], "'=cmd|' /c calc'!a1")
+	equal(t, "the end of a violation's row", strings.Join(rows[1][38:], ""), "")
+	equal(t, "a flow's bytes", rows[10][slices.Index(rows[0], "trafficBytesSent")], "70")
 	for _, row := range rows {
 		printable(t, "a row", strings.Join(row, ""))
 	}

@@ -67,7 +67,7 @@ func open(t *testing.T, format string, args ...any) bus.Destination {
 	return sinks[0].Destination
 }
 
-// samples has every kind of finding, and all that a workload could put into one.
+// samples has every kind of finding but a sensor's, and all that a workload could put into one.
 func samples() []*finding.Record {
 	long := strings.Repeat("\x1b", 4000)
 	records := []*finding.Record{
@@ -101,6 +101,28 @@ func samples() []*finding.Record {
 			}).Actor()
 		}
 	}
+	return records
+}
+
+// readings has one of each sensor.
+func readings() (records []*finding.Record) {
+	long := strings.Repeat("\x1b", 4000)
+	for i, p := range []finding.Particulars{
+		{File: &finding.FileChange{Change: finding.Renamed, From: "/" + long, EarlierProgram: long, After: "cd", Others: []finding.Ancestor{{PID: 9, Comm: "mv"}}}},
+		{Traffic: &finding.Traffic{
+			Direction: finding.Outbound, Transport: "tcp", Address: "192.0.2.1", Port: 443,
+			PeerName: finding.PeerName{Name: long[:256], NameError: long[:256]}, Volume: finding.Volume{BytesSent: 70},
+		}},
+		{Malware: &finding.Infection{Signature: "Test\n\x1b[2J", SHA256: "ab", Size: 68}},
+		{SBOM: &finding.Inventory{Digest: "sha256:ef", Packages: 12}},
+	} {
+		r := samples()[0]
+		r.Behavior = []coverage.Behavior{coverage.Integrity, coverage.Flow, coverage.Malware, coverage.SBOM}[i]
+		r.ID, r.Fingerprint, r.Particulars = fmt.Sprint("reading", i), fmt.Sprint("reading", i), p
+		r.Kind, r.Policy, r.Generation, r.Action = finding.Kind(r.Behavior), string(r.Behavior.Source()), 0, finding.Reported
+		records = append(records, r)
+	}
+	records[1].Message, records[2].Severity = "curl sent 70 bytes", "Critical"
 	return records
 }
 

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"regexp"
 	"strconv"
+	"strings"
 	"time"
+	"unicode"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/log"
@@ -90,23 +92,38 @@ func logRecord(r *finding.Record) (record log.Record) {
 		"id": "log.record.uid", "cluster": "k8s.cluster.name", "node": "k8s.node.name", "hostname": "host.name",
 		"namespace": "k8s.namespace.name", "pod": "k8s.pod.name", "podUID": "k8s.pod.uid", "container": "k8s.container.name",
 		"containerID": "container.id", "image": "container.image.name", "path": "process.executable.path", "args": "process.command_line",
-		"pid": "process.pid", "uid": "process.user.id", "comm": "process.title", "policyGeneration": "sightline.finding.policy_generation",
-		"ownerKind": "sightline.finding.owner_kind", "ownerName": "sightline.finding.owner_name",
+		"pid": "process.pid", "uid": "process.user.id", "comm": "process.title",
+		"trafficAddress": "network.peer.address", "trafficTransport": "network.transport", "trafficPort": "server.port",
 		"clusterUID": "k8s.cluster.uid", "hostGeneration": "sightline.host.generation",
 	}
-	numbers := map[string]int64{"count": int64(r.Count), "policyGeneration": r.Generation, "pid": int64(r.Process.PID), "uid": int64(r.Process.UID)}
 	for _, f := range fields(r) {
+		if f.value == "" {
+			continue
+		}
 		key, ok := conventional[f.name]
 		if !ok {
-			key = otlpEvent + "." + f.name
+			key = otlpEvent + "." + snakeCase(f.name)
 		}
-		if n, ok := numbers[f.name]; ok {
-			record.AddAttributes(attribute.Int64(key, n))
-		} else if f.value != "" {
-			record.AddAttributes(attribute.String(key, f.value))
+		value := attribute.String(key, f.value)
+		if f.numeric {
+			n, _ := strconv.ParseInt(f.value, 10, 64) // one that is too large gives the largest
+			value = attribute.Int64(key, n)
 		}
+		record.AddAttributes(value)
 	}
 	return record
+}
+
+// snakeCase turns fileSHA256After into file_sha256_after.
+func snakeCase(name string) string {
+	var words strings.Builder
+	for i, r := range name {
+		if unicode.IsUpper(r) && !unicode.IsUpper(rune(name[i-1])) {
+			words.WriteByte('_')
+		}
+		words.WriteRune(unicode.ToLower(r))
+	}
+	return words.String()
 }
 
 // gatherer is a processor that only keeps what it is given.

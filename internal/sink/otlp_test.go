@@ -34,7 +34,7 @@ func TestCollector(t *testing.T) {
 			t.Setenv("OTEL_EXPORTER_OTLP_PROTOCOL", protocol)
 			server := serve(t, dir, fmt.Sprintf(collectorConfig, receiver, address), address, "otelcol", "--config=config")
 			d := open(t, "type: otlp")
-			must(t, d.Send(t.Context(), samples()))
+			must(t, d.Send(t.Context(), append(samples(), readings()...)))
 
 			var data logs.LogsData
 			server.await(func() error {
@@ -63,8 +63,12 @@ func TestCollector(t *testing.T) {
 func checkLogs(t *testing.T, got *logs.ResourceLogs) {
 	equal(t, "service", got.GetResource().GetAttributes()[0].GetValue().GetStringValue(), "test")
 	records := got.GetScopeLogs()[0].GetLogRecords()
-	equal(t, "records", len(records), len(samples()))
-	for i, r := range records {
+	equal(t, "records", len(records), len(samples())+len(readings()))
+	change, flow := attributesOf(records[8]), attributesOf(records[9])
+	equal(t, "readings",
+		[]string{change["sightline.finding.file_sha256_after"], flow["network.peer.address"], flow["server.port"], flow["sightline.finding.traffic_bytes_sent"]},
+		[]string{"cd", "192.0.2.1", "#443", "#70"})
+	for i, r := range records[:len(samples())] {
 		equal(t, "event", r.GetEventName(), "sightline.finding")
 		equal(t, "body", r.GetBody().GetStringValue(), samples()[i].Summary())
 		equal(t, "time", r.GetTimeUnixNano(), uint64(samples()[i].Time.UnixNano()))

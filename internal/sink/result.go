@@ -92,7 +92,7 @@ func newResult(r *finding.Record) openreports.ReportResult {
 		Severity:    openreports.ResultSeverity(strings.ToLower(string(r.Severity))),
 		Description: r.Summary(), Properties: fieldMap(r),
 	}
-	if r.Action == finding.Denied {
+	if r.Action == finding.Denied || r.Kind == finding.KindMalware {
 		result.Result = resultFail
 	}
 	if r.Pod != "" {

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/sightline-runtime/sightline/internal/finding"
 )
 
 // The template writes what rsyslog has parsed, field by field.
@@ -32,12 +34,16 @@ func TestRsyslog(t *testing.T) {
 	config := fmt.Sprintf(rsyslogConfig, dir, strings.TrimPrefix(plain, "127.0.0.1:"), strings.TrimPrefix(secure, "127.0.0.1:"))
 	server := serve(t, dir, config, secure, "rsyslogd", "-n", "-iNONE", "-f", dir+"/config")
 
-	want := samples()
-	if want[2] = want[2].Within(maxSyslogJSON); !want[2].Truncated {
+	sent := append(samples(), readings()...)
+	var want []*finding.Record
+	for _, r := range sent {
+		want = append(want, r.Within(maxSyslogJSON))
+	}
+	if !want[2].Truncated || !want[8].Truncated {
 		t.Fatal("no sample is too long")
 	}
 	for i, spec := range sinks {
-		must(t, open(t, "type: syslog, %s", spec).Send(t.Context(), samples()))
+		must(t, open(t, "type: syslog, %s", spec).Send(t.Context(), sent))
 		var headers []string
 		var texts strings.Builder
 		for _, line := range server.awaitLines("messages", (i+1)*len(want))[i*len(want):] {
@@ -49,6 +55,7 @@ func TestRsyslog(t *testing.T) {
 		equal(t, spec, headers[0], "1 local0.warning 2026-01-01T10:00:01.250000Z n1 sightline violation")
 		equal(t, spec, headers[6], "1 local0.notice 2026-01-01T10:00:01.250000Z n1 sightline suppression")
 		equal(t, spec, headers[7], "1 local0.crit 2026-01-01T10:00:01.250000Z n1 sightline detection")
+		equal(t, spec, headers[10], "1 local0.crit 2026-01-01T10:00:01.250000Z n1 sightline malware")
 	}
 
 	must(t, server.Stop())

@@ -114,6 +114,13 @@ func (s *Spool) setAside(name string) error {
 
 func occupied(size int64) int64 { return max(1, (size+blockSize-1)/blockSize) * blockSize }
 
+// Size returns how much of its limit is taken.
+func (s *Spool) Size() int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.size
+}
+
 // Len returns the number of records.
 func (s *Spool) Len() (records int) {
 	s.mu.Lock()
