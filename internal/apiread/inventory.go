@@ -70,7 +70,7 @@ func (c *Client) Inventory(of Installation, scope Scope) *Inventory {
 	i.own.query, i.unplaced.query = OwnPods(of.Namespace), OwnPods(of.Namespace)
 	i.own.query.Fields, i.unplaced.query.Fields = where("spec.nodeName", scope.Node), "spec.nodeName="
 
-	i.daemonSets.keep, i.policies.keep, i.rules.keep, i.namespaces.keep, i.reports.keep = slim, whole, whole, whole, slim
+	i.daemonSets.keep, i.policies.keep, i.rules.keep, i.namespaces.keep, i.reports.keep = whole, whole, whole, whole, slim
 	i.pods.keep, i.own.keep, i.unplaced.keep, i.leases.keep = judge.NewPod, judge.NewPod, judge.NewPod, onServerClock
 	i.nodes.keep = func(node *corev1.Node) corev1.Node {
 		node.Status.Images = nil

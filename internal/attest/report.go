@@ -118,6 +118,8 @@ type Report struct {
 	Gaps     []Entry   `json:"gaps"`
 	// WithoutBaseline holds the gaps in which nothing but a baseline was lacking. They are in no share.
 	WithoutBaseline []Entry `json:"withoutBaseline,omitempty"`
+	// OfSensors holds those that cost only sensors their coverage, and are in no share either.
+	OfSensors []Entry `json:"ofSensors,omitempty"`
 }
 
 // Total is the time of one class.
@@ -135,9 +137,13 @@ func (h History) Report(namespace string, period Interval, now time.Time) Report
 	for _, e := range h.Entries(namespace, period.Start) {
 		// A node's clock may be ahead, so a period that ends now takes in all that is on record.
 		later := period.End.Before(now) && !e.Start.Before(period.End)
+		ruled := slices.DeleteFunc(slices.Clone(e.Unobserved), coverage.Behavior.Sensed)
 		switch {
-		case later || !e.Span(now).End.After(period.Start) || !e.AnyPod && len(e.Containers) == 0:
-		case len(e.Unenforced) == 0 && slices.Equal(e.Unobserved, []coverage.Behavior{coverage.Baseline}):
+		case later || !e.Span(now).End.After(period.Start):
+		case len(e.Unenforced) == 0 && len(ruled) == 0 && len(e.Unobserved) > 0 && !e.AnyPod:
+			r.OfSensors = append(r.OfSensors, e)
+		case !e.AnyPod && len(e.Containers) == 0:
+		case len(e.Unenforced) == 0 && slices.Equal(ruled, []coverage.Behavior{coverage.Baseline}):
 			r.WithoutBaseline = append(r.WithoutBaseline, e)
 		default:
 			r.Gaps = append(r.Gaps, e)

@@ -167,19 +167,32 @@ func (c *collector) collectLogs(ctx context.Context, pods []corev1.Pod) {
 	ctx, cancel := context.WithTimeout(ctx, logsTimeout)
 	defer cancel()
 	for _, pod := range pods {
-		q := apiread.LogQuery{Namespace: pod.Namespace, Pod: pod.Name, Container: pod.Labels[heartbeat.ComponentLabel], Lines: logLines}
-		if q.Container != heartbeat.AgentComponent && q.Container != "controller" {
+		component := pod.Labels[heartbeat.ComponentLabel]
+		// Where one log failed, the next would only wait as long again.
+		if component != heartbeat.AgentComponent && component != "controller" || !c.collectContainer(ctx, &pod, component, pod.Name) {
 			continue
 		}
-		restarted := slices.ContainsFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool {
-			return s.Name == q.Container && s.RestartCount > 0
-		})
-		// Where the first failed, the second would only wait as long again.
-		if c.collectLog(ctx, "logs/"+pod.Name+".log", q) && restarted {
-			q.Previous = true
-			c.collectLog(ctx, "logs/"+pod.Name+".previous.log", q)
+		for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+			if container.Name == "clamd" || container.Name == "freshclam" || container.Name == "syft" {
+				c.collectContainer(ctx, &pod, container.Name, pod.Name+"."+container.Name)
+			}
 		}
 	}
+}
+
+// collectContainer takes a log and, after a restart, the one before. It reports whether it got the first.
+func (c *collector) collectContainer(ctx context.Context, pod *corev1.Pod, container, name string) bool {
+	q := apiread.LogQuery{Namespace: pod.Namespace, Pod: pod.Name, Container: container, Lines: logLines}
+	if !c.collectLog(ctx, "logs/"+name+".log", q) {
+		return false
+	}
+	q.Previous = slices.ContainsFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses), func(s corev1.ContainerStatus) bool {
+		return s.Name == container && s.RestartCount > 0
+	})
+	if q.Previous {
+		c.collectLog(ctx, "logs/"+name+".previous.log", q)
+	}
+	return true
 }
 
 func (c *collector) collectLog(ctx context.Context, name string, q apiread.LogQuery) bool {

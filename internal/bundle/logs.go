@@ -23,8 +23,9 @@ const (
 )
 
 // ownLine matches what Sightline's programs say about themselves: slog's text, klog, a fatal error, and
-// the Go runtime's report of a crash.
+// the Go runtime's report of a crash. It also matches ClamAV's errors and warnings, but not its matches.
 var ownLine = regexp.MustCompile(`^(time=\S+ level=[A-Z]|[IWEF]\d{4} \d\d:|sightline(-controller)?: |panic: |fatal error: |` +
+	`([\w :]{24} -> )?(ERROR|WARNING|LibClamAV (Error|Warning)): |` +
 	`goroutine \d+ .*:$|created by [\w./()*-]+ |\t\S+\.(go|s):\d+|[\w./()*\[\]-]+\([0-9a-fx{}, ?._]*\)$)`)
 
 // isOwn errs towards no. The kubelet merges standard output into the log, and findings there hold the

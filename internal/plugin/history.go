@@ -159,8 +159,15 @@ func (p Plugin) Attest(ctx context.Context, since, until Moment) (Verdict, error
 func (a Attestation) conclude(scope string) (Verdict, string) {
 	unconfirmed := a.Report.Time(attest.Unconfirmed)
 	found := fmt.Sprintf("%s was covered for %s of the period", scope, a.Covered)
+	var aside []string
 	if len(a.WithoutBaseline) > 0 {
-		found += " (leaving aside " + countGaps(a.WithoutBaseline) + " for want of a baseline)"
+		aside = append(aside, countGaps(a.WithoutBaseline)+" for want of a baseline")
+	}
+	if len(a.OfSensors) > 0 {
+		aside = append(aside, countGaps(a.OfSensors)+" of sensors")
+	}
+	if aside != nil {
+		found += " (leaving aside " + strings.Join(aside, " and ") + ")"
 	}
 	switch {
 	case !a.Controller.Alive && a.Period.End.After(a.Controller.Heartbeat.Add(-attest.Lag)):
@@ -188,5 +195,9 @@ func (a Attestation) describe(p *page) {
 	if len(a.WithoutBaseline) > 0 {
 		p.line("\nNot in those shares, the times in which rules lacked a full baseline:")
 		p.gaps(a.WithoutBaseline)
+	}
+	if len(a.OfSensors) > 0 {
+		p.line("\nNot in those shares, the gaps of sensors:")
+		p.gaps(a.OfSensors)
 	}
 }

@@ -30,16 +30,18 @@ type Status struct {
 	// In these the worst come first.
 	Policies []Policy `json:"policies"`
 	Rules    []Policy `json:"rules,omitempty"`
-	// Hosts holds those that a rule selects.
+	// Sensors has those that are on, once for each scope.
+	Sensors []Policy `json:"sensors,omitempty"`
+	// Hosts holds those that a rule or a sensor selects.
 	Hosts         []Host `json:"hosts,omitempty"`
 	Nodes         []Node `json:"nodes"`
 	UncoveredPods []Pod  `json:"uncoveredPods"`
 }
 
-// Policy has the Ready condition that a policy or a rule deserves now, whatever its stored status says.
+// Policy has the Ready condition that a policy, a rule or a sensor deserves now, whatever its stored status says.
 type Policy struct {
 	Name string `json:"name"`
-	// Mode is a policy's, and Scope a rule's.
+	// Mode is a policy's, and Scope a rule's or a sensor's.
 	Mode     v1alpha1.Mode          `json:"mode,omitempty"`
 	Scope    v1alpha1.RuleScope     `json:"scope,omitempty"`
 	Ready    metav1.ConditionStatus `json:"ready"`
@@ -48,6 +50,8 @@ type Policy struct {
 	Nodes    v1alpha1.NodeCounts    `json:"nodes"`
 	Pods     v1alpha1.PodCounts     `json:"pods"`
 	Warnings []string               `json:"warnings,omitempty"`
+
+	noun string
 }
 
 // Node is one that should have an agent, or that holds a selected pod. The fields that follow Pods
@@ -126,6 +130,9 @@ func (p Plugin) status(ctx context.Context, inventory func(apiread.Installation)
 			s.Policies = append(s.Policies, policyOf(policy))
 		}
 	}
+	for _, sensor := range verdict.Sensors {
+		s.Sensors = append(s.Sensors, policyOf(sensor))
+	}
 	for _, node := range verdict.Nodes {
 		s.addNode(node)
 	}
@@ -135,7 +142,7 @@ func (p Plugin) status(ctx context.Context, inventory func(apiread.Installation)
 	return s, nil
 }
 
-// narrow keeps the policies, rules and nodes that concern a namespace's pods, so that a fault elsewhere is not its own.
+// narrow keeps the policies, rules, sensors and nodes that concern a namespace's pods, so that a fault elsewhere is not its own.
 func narrow(snapshot *judge.Snapshot, namespace string) {
 	nodes, policies := map[string]bool{}, map[types.UID]bool{}
 	verdict := judge.Cluster(*snapshot)
@@ -155,6 +162,11 @@ func narrow(snapshot *judge.Snapshot, namespace string) {
 	snapshot.Nodes = slices.DeleteFunc(snapshot.Nodes, func(n corev1.Node) bool { return !nodes[n.Name] })
 	if snapshot.DaemonSet != nil {
 		snapshot.DaemonSet.Status.DesiredNumberScheduled = 0
+		sensors := map[string]string{}
+		if annotations := snapshot.DaemonSet.Spec.Template.Annotations; len(nodes) > 0 {
+			sensors[judge.ContainerSensorsKey] = annotations[judge.ContainerSensorsKey]
+		}
+		snapshot.DaemonSet.Spec.Template.Annotations = sensors
 	}
 }
 
@@ -162,12 +174,12 @@ func policyOf(v judge.PolicyVerdict) Policy {
 	ready := meta.FindStatusCondition(v.Status.Conditions, v1alpha1.ConditionReady)
 	p := Policy{
 		Name: v.Name, Ready: ready.Status, Reason: ready.Reason, Message: ready.Message,
-		Nodes: v.Status.Nodes, Pods: v.Status.Pods, Warnings: v.Status.Warnings,
+		Nodes: v.Status.Nodes, Pods: v.Status.Pods, Warnings: v.Status.Warnings, noun: v.Noun(),
 	}
 	switch {
 	case v.OnHosts():
 		p.Scope = v1alpha1.ScopeHost
-	case v.Rule:
+	case v.Rule || v.Sensor:
 		p.Scope = v1alpha1.ScopeContainer
 	case v.InForce != nil:
 		p.Mode = v.InForce.Mode
@@ -264,7 +276,7 @@ func (s *Status) finish() {
 	nodes.Expected = nodes.Healthy + nodes.Failing + nodes.Unknown
 	nodes.Summary = fmt.Sprintf("%d/%d", nodes.Healthy, nodes.Expected)
 
-	for _, list := range [][]Policy{s.Policies, s.Rules} {
+	for _, list := range [][]Policy{s.Policies, s.Rules, s.Sensors} {
 		slices.SortStableFunc(list, func(a, b Policy) int { return a.state().compare(b.state()) })
 	}
 	slices.SortStableFunc(s.Hosts, func(a, b Host) int { return a.State.compare(b.State) })
@@ -294,10 +306,21 @@ func countReady(policies []Policy, ready metav1.ConditionStatus) (n int) {
 	return n
 }
 
+// countSensors counts one once, whatever its scopes.
+func countSensors(sensors []Policy, ready metav1.ConditionStatus) int {
+	names := map[string]bool{}
+	for _, s := range sensors {
+		if s.Ready == ready {
+			names[s.Name] = true
+		}
+	}
+	return len(names)
+}
+
 // onlyWaits reports whether all that is known to fail is the want of a full baseline. Any other
-// fault of a pod or a node is that of a policy or a rule too.
+// fault of a pod or a node is that of a policy, a rule or a sensor too.
 func (s *Status) onlyWaits() bool {
-	return !slices.ContainsFunc(slices.Concat(s.Policies, s.Rules), func(p Policy) bool {
+	return !slices.ContainsFunc(slices.Concat(s.Policies, s.Rules, s.Sensors), func(p Policy) bool {
 		return p.Ready == metav1.ConditionFalse && !judge.Waiting(coverage.Reason(p.Reason))
 	})
 }
@@ -306,9 +329,9 @@ func (s *Status) onlyWaits() bool {
 func (s *Status) conclude(snapshot judge.Snapshot) Header {
 	list := func(pods, nodes int32, ready metav1.ConditionStatus) string {
 		var parts []string
-		for i, n := range []int{int(pods), int(nodes), countReady(s.Policies, ready), countReady(s.Rules, ready)} {
+		for i, n := range []int{int(pods), int(nodes), countReady(s.Policies, ready), countReady(s.Rules, ready), countSensors(s.Sensors, ready)} {
 			if n > 0 {
-				parts = append(parts, count(n, []string{"pod", "node", "policy", "rule"}[i]))
+				parts = append(parts, count(n, []string{"pod", "node", "policy", "rule", "sensor"}[i]))
 			}
 		}
 		return strings.Join(parts, ", ")
@@ -332,6 +355,8 @@ func (s *Status) conclude(snapshot judge.Snapshot) Header {
 		summary = "every selected host is covered, and no running pod is selected"
 	case pods.Covered == 0:
 		summary = "no policy with rules selects a running pod, so nothing is watched"
+	case len(s.Policies)+len(s.Rules) == 0:
+		summary = "the sensors cover every pod that runs, and no policy or rule selects one"
 	case pods.Pending > 0:
 		summary = "every selected pod is covered, or is still starting"
 	}

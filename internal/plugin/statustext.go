@@ -34,6 +34,7 @@ func (s *Status) describe(p *page) {
 	causes := s.Controller.causes()
 	p.policies("POLICY MODE", s.Policies)
 	p.policies("RULE SCOPE", s.Rules)
+	p.policies("SENSOR SCOPE", s.Sensors)
 
 	var rows [][]cell
 	for _, n := range s.Nodes {
@@ -78,11 +79,8 @@ func (p *page) policies(headings string, policies []Policy) {
 // notes gives what the tables and the causes do not.
 func (s *Status) notes() []string {
 	var notes []string
-	for _, policy := range slices.Concat(s.Policies, s.Rules) {
-		name := "policy " + policy.Name
-		if policy.Scope != "" {
-			name = "rule " + policy.Name
-		}
+	for _, policy := range slices.Concat(s.Policies, s.Rules, s.Sensors) {
+		name := policy.noun + " " + policy.Name
 		// Other troubles are some node's, and are explained with it.
 		if policy.Ready != metav1.ConditionTrue && !slices.ContainsFunc(s.Nodes, func(n Node) bool { return n.explains(policy) }) {
 			notes = append(notes, name+": "+policy.Message)

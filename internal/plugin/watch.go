@@ -71,7 +71,7 @@ func (w *watcher) look(ctx context.Context) (answer, string) {
 		return newHeader(CouldNotTell, err.Error(), w.Client.Now()), err.Error()
 	}
 	var substance strings.Builder
-	fmt.Fprint(&substance, s.Verdict, s.Summary, s.Counts, s.Policies)
+	fmt.Fprint(&substance, s.Verdict, s.Summary, s.Counts, s.Policies, s.Rules, s.Sensors)
 	for _, node := range s.Nodes {
 		node.Since = time.Time{}
 		fmt.Fprint(&substance, node)

@@ -25,9 +25,10 @@ type Why struct {
 	Header
 	Pod
 	Controller Controller `json:"controller"`
-	// Policies and Rules name those that select the pod.
+	// Policies, Rules and Sensors name those that select the pod.
 	Policies   []string    `json:"policies"`
 	Rules      []string    `json:"rules,omitempty"`
+	Sensors    []string    `json:"sensors,omitempty"`
 	Containers []Container `json:"containers"`
 	Exceptions []Exception `json:"exceptions,omitempty"`
 	// Gaps holds those on record that the pod had, or may have had.
@@ -80,6 +81,7 @@ func (p Plugin) Why(ctx context.Context, name string) (Verdict, error) {
 	w.Pod = Pod{pod.Namespace, pod.Name, pod.Spec.NodeName, Cause{State: stateOf(judged)}}
 	if judged != nil {
 		w.addPolicies(judged, verdict)
+		w.Sensors = sensorsAmong(judged.Policies)
 		w.addExceptions(pod, snapshot, verdict)
 	}
 	switch {
@@ -89,7 +91,12 @@ func (p Plugin) Why(ctx context.Context, name string) (Verdict, error) {
 		w.Cause = causeOf(judged.Cause, w.State)
 		w.addGaps(history, pod)
 		evidence := history.Evidence(pod.Namespace, snapshot.Now)
-		w.addContainers(judged, instant.Latest(w.expectedSince(pod, snapshot), evidence.Installed, evidence.DroppedBefore), snapshot.Now)
+		recorded := instant.Latest(evidence.Installed, evidence.DroppedBefore)
+		ruled, sensed := instant.Latest(recorded, w.expectedSince(pod, snapshot)), recorded
+		if snapshot.DaemonSet != nil {
+			sensed = instant.Latest(recorded, snapshot.DaemonSet.CreationTimestamp.Time, apiread.LastWrite(snapshot.DaemonSet, "spec"))
+		}
+		w.addContainers(judged, ruled, sensed, snapshot.Now)
 	}
 	w.Header = w.conclude(snapshot.Now)
 	return p.write(&w)
@@ -133,6 +140,15 @@ func (w *Why) addPolicies(pod *judge.PodVerdict, verdict *judge.Verdict) {
 	}
 }
 
+func sensorsAmong(policies []*judge.Policy) (names []string) {
+	for _, policy := range policies {
+		if policy.Sensor {
+			names = append(names, policy.Name)
+		}
+	}
+	return names
+}
+
 func warningsOf(policy judge.PolicyVerdict) (named []string) {
 	warnings := policy.Status.Warnings
 	if meta.IsStatusConditionFalse(policy.Status.Conditions, v1alpha1.ConditionTargetsValid) {
@@ -155,12 +171,16 @@ func (w *Why) addGaps(history attest.History, pod *corev1.Pod) {
 	}
 }
 
-// addContainers takes the time from which the record can vouch for the pod.
-func (w *Why) addContainers(pod *judge.PodVerdict, known, now time.Time) {
+// addContainers takes the time from which the record can vouch for the pod's policies and rules, and for its sensors.
+func (w *Why) addContainers(pod *judge.PodVerdict, ruled, sensed, now time.Time) {
 	for i := range pod.Containers {
 		c := &pod.Containers[i]
 		container := Container{Name: c.Name, Role: c.Role, ID: c.ID, Baseline: c.Baseline, Expectations: []Expectation{}}
 		for _, behavior := range pod.Observed {
+			known := ruled
+			if behavior.Sensed() {
+				known = sensed
+			}
 			for _, kind := range []coverage.Kind{coverage.Observation, coverage.Enforcement} {
 				if kind == coverage.Enforcement && !slices.Contains(pod.Enforced, behavior) {
 					continue
@@ -234,7 +254,9 @@ func (w *Why) conclude(now time.Time) Header {
 	verdict, summary := Gap, fmt.Sprintf("pod %s/%s ", w.Namespace, w.Name)
 	switch w.State {
 	case State(coverage.Covered):
-		verdict, summary = Covered, summary+"is covered"
+		if verdict, summary = Covered, summary+"is covered"; len(w.Policies)+len(w.Rules) == 0 {
+			summary += " by sensors alone: no policy or rule selects it"
+		}
 	case State(coverage.Excluded):
 		summary += "is Sightline's own, so no policy applies to it"
 	case notSelected:

@@ -20,8 +20,9 @@ type WhyHost struct {
 	Header
 	Host
 	Controller Controller `json:"controller"`
-	// Rules names those that select the host.
+	// Rules and Sensors name those that select the host.
 	Rules        []string      `json:"rules"`
+	Sensors      []string      `json:"sensors,omitempty"`
 	Expectations []Expectation `json:"expectations"`
 	// Gaps holds those on record that the host had, or may have had.
 	Gaps     []attest.Entry `json:"gaps"`
@@ -69,6 +70,7 @@ func (w *WhyHost) addRules(host *judge.HostVerdict, verdict *judge.Verdict) {
 			w.Rules, w.Warnings = append(w.Rules, rule.Name), append(w.Warnings, warningsOf(rule)...)
 		}
 	}
+	w.Sensors = sensorsAmong(host.Rules)
 	for _, behavior := range host.Observed {
 		cause := causeOf(host.Fault(behavior, coverage.Observation), State(coverage.Covered))
 		w.Expectations = append(w.Expectations, Expectation{behavior, coverage.Observation, cause})
@@ -95,6 +97,9 @@ func (w *WhyHost) describe(p *page) {
 	p.line("  generation  %s", plain(w.Generation).text)
 	p.line("  baseline    %s", plain(w.Baseline).text)
 	p.line("  rules       %s", plain(strings.Join(w.Rules, ", ")).text)
+	if len(w.Sensors) > 0 {
+		p.line("  sensors     %s", strings.Join(w.Sensors, ", "))
+	}
 	if w.State == notSelected {
 		p.line("  remedy      %s", w.Remedy)
 	}

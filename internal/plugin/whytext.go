@@ -14,6 +14,9 @@ func (w *Why) describe(p *page) {
 	if len(w.Rules) > 0 {
 		p.line("  rules     %s", plain(strings.Join(w.Rules, ", ")).text)
 	}
+	if len(w.Sensors) > 0 {
+		p.line("  sensors   %s", strings.Join(w.Sensors, ", "))
+	}
 	for _, c := range w.Containers {
 		if c.Baseline != "" {
 			p.line("  baseline  %s, of container %s", safe(c.Baseline), safe(c.Name))
