@@ -17,7 +17,7 @@ receivers:
 inhibit_rules:
   # With no telemetry, nothing else is known.
   - source_matchers: ['alertname=~"SightlinePipelineSilent"']
-    target_matchers: ['alertname=~"SightlineSourceDown|SightlineSourceFlapping|SightlineAttachFailures|SightlineGapOpen|SightlineEventsDropped|SightlineMapNearlyFull|SightlineExportFailing|SightlineReportStale|SightlineAgentDown|SightlineAgentMissing|SightlineControllerAbsent|SightlineNodeTelemetrySilent|SightlineBudgetBurn|SightlinePolicyNotReady|SightlineRuleNotReady|SightlineLearningStuck|SightlineBaselinePartial"']
+    target_matchers: ['alertname=~"SightlineSourceDown|SightlineSourceFlapping|SightlineAttachFailures|SightlineGapOpen|SightlineEventsDropped|SightlineMapNearlyFull|SightlineExportFailing|SightlineReportStale|SightlineAgentDown|SightlineAgentMissing|SightlineControllerAbsent|SightlineNodeTelemetrySilent|SightlineBudgetBurn|SightlinePolicyNotReady|SightlineRuleNotReady|SightlineLearningStuck|SightlineBaselinePartial|SightlineSensorDown|SightlineSensorGap|SightlineScansSkipped"']
     equal: [cluster]
   # The controller's last verdicts are out of date.
   - source_matchers: ['alertname=~"SightlineControllerAbsent"']
@@ -25,11 +25,11 @@ inhibit_rules:
     equal: [cluster]
   # A silent agent's last words are out of date.
   - source_matchers: ['alertname=~"SightlineReportStale|SightlineAgentDown|SightlineAgentMissing"']
-    target_matchers: ['alertname=~"SightlineSourceDown|SightlineSourceFlapping|SightlineAttachFailures|SightlineGapOpen|SightlineEventsDropped|SightlineMapNearlyFull|SightlineExportFailing|SightlineNodeTelemetrySilent|SightlineLearningStuck"']
+    target_matchers: ['alertname=~"SightlineSourceDown|SightlineSourceFlapping|SightlineAttachFailures|SightlineGapOpen|SightlineEventsDropped|SightlineSensorDown|SightlineSensorGap|SightlineScansSkipped|SightlineMapNearlyFull|SightlineExportFailing|SightlineNodeTelemetrySilent|SightlineLearningStuck"']
     equal: [cluster, k8s_node_name]
   # A dead source fails its attaches and loses its events.
   - source_matchers: ['alertname=~"SightlineSourceDown"']
-    target_matchers: ['alertname=~"SightlineSourceFlapping|SightlineAttachFailures|SightlineGapOpen|SightlineEventsDropped"']
+    target_matchers: ['alertname=~"SightlineSourceFlapping|SightlineAttachFailures|SightlineGapOpen|SightlineEventsDropped|SightlineSensorDown|SightlineSensorGap|SightlineScansSkipped"']
     equal: [cluster, k8s_node_name]
   # The map is full already.
   - source_matchers: ['alertname=~"SightlineAttachFailures"', 'reason="CapacityExceeded"']

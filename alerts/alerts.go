@@ -27,6 +27,9 @@ const (
 	ruleNotReady        = "SightlineRuleNotReady"
 	learningStuck       = "SightlineLearningStuck"
 	baselinePartial     = "SightlineBaselinePartial"
+	sensorDown          = "SightlineSensorDown"
+	sensorGap           = "SightlineSensorGap"
+	scansSkipped        = "SightlineScansSkipped"
 )
 
 // The severities.
@@ -70,7 +73,7 @@ func whenOr(known, unknown string) string {
 }
 
 func alerts() []alert {
-	return slices.Concat(nodeAlerts(), silenceAlerts(), clusterAlerts(), detectionAlerts())
+	return slices.Concat(nodeAlerts(), silenceAlerts(), clusterAlerts(), detectionAlerts(), sensorAlerts())
 }
 
 // pagesForLoss names the critical alerts that say why coverage is being lost.
@@ -105,13 +108,14 @@ func otherBlindReasons() []coverage.Reason {
 	})
 }
 
-// gapsSince is the time since which nodes have had open gaps for any of the reasons.
+// gapsSince is the time since which nodes have had open gaps for any of the reasons, unless only sensors have.
 func gapsSince(reasons []coverage.Reason) string {
-	return "node_reason:sightline_gaps_open:since\nand node_reason:sightline_gaps_open:current" + reasonIn(reasons...) + " > 0"
+	return "node_reason:sightline_gaps_open:since\nand node_reason:sightline_gaps_open:current" + reasonIn(reasons...) + " > 0\n" +
+		"unless on (cluster, k8s_node_name, reason) node_behavior_reason:sightline_sensor_gap:current"
 }
 
 func failingAttaches(window string) string {
-	return "max by (cluster, k8s_node_name, reason) (\n  increase(sightline_attach_failures_total[" + window + "])\n  " + fromAgent + "\n) > 0"
+	return "max by (cluster, k8s_node_name, reason) (\n  increase(sightline_attach_failures_total" + ofPolicies() + "[" + window + "])\n  " + fromAgent + "\n) > 0"
 }
 
 // unlessExcused looks back as far as the counter that it guards, which outlasts its cause by as much.
@@ -123,13 +127,13 @@ func nodeAlerts() []alert {
 		name: sourceDown, severity: critical, settings: []setting{{"for", "2m"}},
 		summary:     "A source of events is down",
 		description: "{{ $labels.source }} on " + node + " has been down since " + when + ". What it watches goes unreported, and may go unrefused.",
-		expr: `node_source:sightline_source_down:since
+		expr: `node_source:sightline_source_down:since` + ofEngine() + `
 unless on (cluster, k8s_node_name) node:sightline_node_gone:bool == 1`,
 	}, {
 		name: sourceFlapping, severity: critical, settings: []setting{{"for", "0s"}, {"window", "15m"}, {"threshold", "4"}},
 		summary:     "A source of events keeps failing and recovering",
 		description: "{{ $labels.source }} on " + node + " has failed and recovered {{ $value }} times in the last ${window}. Each time is a gap.",
-		expr: `sum_over_time(node_source:sightline_source_recovered:bool[${window}]) >= ${threshold}
+		expr: `sum_over_time(node_source:sightline_source_recovered:bool` + ofEngine() + `[${window}]) >= ${threshold}
 unless on (cluster, k8s_node_name) node:sightline_node_gone:bool == 1
 unless on (cluster, k8s_node_name) max_over_time(` + firing(sourceDown, reportStale, agentDown) + `[${window}])`,
 	}, {

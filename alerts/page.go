@@ -44,6 +44,7 @@ The expressions leave out what another alert explains, so this holds without Ale
 | The controller or the API server is down | ~ControllerAbsent~ | silent nodes, or a ~DiscoveryLost~ gap |
 | An agent is frozen, cut off, dead or missing | ~ReportStale~, ~AgentDown~ or ~AgentMissing~ | its sources, attaches, gaps or drops |
 | A source is down | ~SourceDown~ | flapping, attaches, gaps or drops on that node, until they have left their windows |
+| A [sensor](sensors.md) is down, or has a gap | ~SensorDown~, ~SensorGap~ or ~ScansSkipped~ | any critical alert; nor does it hold one back |
 | Any critical alert but the burn rate | that one | ~PolicyNotReady~ or ~RuleNotReady~; ~BudgetBurn~, until the loss has left its short window |
 | An idle node, a change of leader, a baseline being learned | none | |
 | A scale-down or an upgrade | none, if each node is deleted or its agent back within 3 minutes | |
@@ -64,7 +65,8 @@ when a long window and a short one both lose more than a factor times what the o
 defaults, that is 7.2% of an hour or 3% of six hours. Time with no controller is lost time, which the next
 one counts a minute after it starts. Time for which Prometheus has no data counts as no loss there, and
 has an alert of its own. The behavior ~baseline~ is outside the objective, since every new image has to
-wait for one: ~SightlineLearningStuck~ and ~SightlineBaselinePartial~ watch it instead.
+wait for one: ~SightlineLearningStuck~ and ~SightlineBaselinePartial~ watch it instead. So are the
+sensors' behaviors, which cover every pod and would dilute the loss of those that policies select.
 
 ## Whose word counts
 

@@ -1,5 +1,11 @@
 package main
 
+import (
+	"slices"
+
+	"github.com/sightline-runtime/sightline/internal/query"
+)
+
 // record is a recording rule. Only these read what a process exports and decide whether to believe
 // it, so that alerts and dashboards agree.
 type record struct {
@@ -13,11 +19,11 @@ const (
 	fromLiving = "and on (cluster, job, instance) instance:sightline_process:heartbeat"
 )
 
-// inObjective leaves out the wait for a baseline, which every new image has.
-const inObjective = `{behavior!="baseline"}`
-
 // records returns the recording rules. Each may read those before it, from the same evaluation.
-func records() []record {
+func records() []record { return slices.Concat(coreRecords(), sensorRecords()) }
+
+func coreRecords() []record {
+	inObjective := "{" + query.InObjective() + "}"
 	return []record{{
 		"instance:sightline_process:heartbeat",
 		"The heartbeat of each agent and controller that is alive.",
@@ -113,9 +119,9 @@ or node_source:sightline_source_available:current * 0`,
 )`,
 	}, {
 		"node:sightline_node_excused:bool",
-		"1 for such a node, or one with a source down. Its other troubles are symptoms.",
+		"1 for such a node, or one with a source down that is not a sensor's. Its other troubles are symptoms.",
 		`max by (cluster, k8s_node_name) (
-  node:sightline_node_gone:bool or 1 - node_source:sightline_source_available:current
+  node:sightline_node_gone:bool or 1 - node_source:sightline_source_available:current` + ofEngine() + `
 )`,
 	}, {
 		"namespace_behavior:sightline_coverage_expected:rate",

@@ -26,7 +26,7 @@ func inhibitions() []inhibition {
 			others = append(others, a.name)
 		}
 	}
-	ofSource := []string{sourceFlapping, attachFailures, gapOpen, eventsDropped}
+	ofSource := []string{sourceFlapping, attachFailures, gapOpen, eventsDropped, sensorDown, sensorGap, scansSkipped}
 	return []inhibition{{
 		why:    "With no telemetry, nothing else is known.",
 		causes: []string{pipelineSilent}, symptoms: others,

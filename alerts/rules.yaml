@@ -145,11 +145,11 @@ groups:
           max by (cluster, k8s_node_name) (
             node_reason:sightline_node_silent:current or 1 - node:sightline_node_expected:current
           )
-      # 1 for such a node, or one with a source down. Its other troubles are symptoms.
+      # 1 for such a node, or one with a source down that is not a sensor's. Its other troubles are symptoms.
       - record: node:sightline_node_excused:bool
         expr: |-
           max by (cluster, k8s_node_name) (
-            node:sightline_node_gone:bool or 1 - node_source:sightline_source_available:current
+            node:sightline_node_gone:bool or 1 - node_source:sightline_source_available:current{source!~"file-integrity|network-flows|image-scan|malware-scan|host-facts"}
           )
       # Seconds a second that should have been covered.
       - record: namespace_behavior:sightline_coverage_expected:rate
@@ -173,11 +173,11 @@ groups:
       # The expected seconds of the whole cluster that the objective is about.
       - record: cluster:sightline_coverage_expected:rate
         expr: |-
-          sum by (cluster) (namespace_behavior:sightline_coverage_expected:rate{behavior!="baseline"})
+          sum by (cluster) (namespace_behavior:sightline_coverage_expected:rate{behavior!~"baseline|integrity|flow|sbom|malware|facts"})
       # Those of them that were lost.
       - record: cluster:sightline_coverage_lost:rate
         expr: |-
-          sum by (cluster) (namespace_behavior:sightline_coverage_lost:rate{behavior!="baseline"})
+          sum by (cluster) (namespace_behavior:sightline_coverage_lost:rate{behavior!~"baseline|integrity|flow|sbom|malware|facts"})
       # The objective, for the dashboards.
       - record: cluster:sightline_coverage_objective:ratio
         expr: |-
@@ -190,9 +190,30 @@ groups:
             unless ALERTS{alertstate="firing", alertname=~"SightlineSourceDown|SightlineSourceFlapping|SightlineAttachFailures|SightlineGapOpen|SightlineReportStale|SightlineAgentDown|SightlineAgentMissing|SightlineControllerAbsent|SightlinePipelineSilent"} offset 1d
           )
           or cluster:sightline_process:heartbeat * 0
+      # 1 while the sensor works. One that is off has no series.
+      - record: node_behavior:sightline_sensor_available:current
+        expr: |-
+          label_replace(node_source:sightline_source_available:current{source="file-integrity"}, "behavior", "integrity", "", "")
+          or label_replace(node_source:sightline_source_available:current{source="network-flows"}, "behavior", "flow", "", "")
+          or label_replace(node_source:sightline_source_available:current{source="image-scan"}, "behavior", "sbom", "", "")
+          or label_replace(node_source:sightline_source_available:current{source="malware-scan"}, "behavior", "malware", "", "")
+          or label_replace(node_source:sightline_source_available:current{source="host-facts"}, "behavior", "facts", "", "")
+      # The node's workloads in a gap. The count of open gaps is asked too, since a Collector keeps a closed gap's series.
+      - record: node_behavior_reason:sightline_workload_gap:current
+        expr: |-
+          sum by (cluster, k8s_node_name, behavior, reason) (
+            last_over_time(sightline_workload_gap[90s])
+            and on (cluster, job, instance, k8s_node_name) node_instance:sightline_agent:heartbeat
+          )
+          and on (cluster, k8s_node_name, reason) node_reason:sightline_gaps_open:current > 0
+      # Those of sensors, for the reasons that no policy or rule on the node has too.
+      - record: node_behavior_reason:sightline_sensor_gap:current
+        expr: |-
+          node_behavior_reason:sightline_workload_gap:current{behavior=~"integrity|flow|sbom|malware|facts"}
+          unless on (cluster, k8s_node_name, reason) node_behavior_reason:sightline_workload_gap:current{behavior!~"integrity|flow|sbom|malware|facts"}
       - alert: SightlineSourceDown
         expr: |-
-          node_source:sightline_source_down:since
+          node_source:sightline_source_down:since{source!~"file-integrity|network-flows|image-scan|malware-scan|host-facts"}
           unless on (cluster, k8s_node_name) node:sightline_node_gone:bool == 1
         for: 2m
         keep_firing_for: 2m
@@ -205,7 +226,7 @@ groups:
         labels: {severity: critical}
       - alert: SightlineSourceFlapping
         expr: |-
-          sum_over_time(node_source:sightline_source_recovered:bool[15m]) >= 4
+          sum_over_time(node_source:sightline_source_recovered:bool{source!~"file-integrity|network-flows|image-scan|malware-scan|host-facts"}[15m]) >= 4
           unless on (cluster, k8s_node_name) node:sightline_node_gone:bool == 1
           unless on (cluster, k8s_node_name) max_over_time(ALERTS{alertstate="firing", alertname=~"SightlineSourceDown|SightlineReportStale|SightlineAgentDown"}[15m])
         for: 0s
@@ -222,8 +243,9 @@ groups:
           (
             node_reason:sightline_gaps_open:since
             and node_reason:sightline_gaps_open:current{reason=~"AttachFailed|CapacityExceeded"} > 0
+            unless on (cluster, k8s_node_name, reason) node_behavior_reason:sightline_sensor_gap:current
             or (max by (cluster, k8s_node_name, reason) (
-              increase(sightline_attach_failures_total[2m])
+              increase(sightline_attach_failures_total{behavior!~"integrity|flow|sbom|malware|facts"}[2m])
               and on (cluster, job, instance, k8s_node_name) node_instance:sightline_agent:heartbeat
             ) > 0) * 0
           )
@@ -240,10 +262,11 @@ groups:
       - alert: SightlineGapOpen
         expr: |-
           node_reason:sightline_gaps_open:since
-          and node_reason:sightline_gaps_open:current{reason=~"KernelUnsupported|PermissionDenied|InitFailed|ReaderFailed|DependencyUnavailable|CanaryMissed|AttachedLate|DiscoveryLost|SandboxedRuntime|IdentityPending|SwitchedOff|HostUnwatched"} > 0
+          and node_reason:sightline_gaps_open:current{reason=~"KernelUnsupported|PermissionDenied|InitFailed|ReaderFailed|DependencyUnavailable|CanaryMissed|AttachedLate|DiscoveryLost|SandboxedRuntime|IdentityPending|SwitchedOff|HostUnwatched|ScannerUnavailable"} > 0
+          unless on (cluster, k8s_node_name, reason) node_behavior_reason:sightline_sensor_gap:current
           unless on (cluster, k8s_node_name) node:sightline_node_excused:bool == 1
           unless max by (cluster, k8s_node_name, reason) (
-            increase(sightline_attach_failures_total[90s])
+            increase(sightline_attach_failures_total{behavior!~"integrity|flow|sbom|malware|facts"}[90s])
             and on (cluster, job, instance, k8s_node_name) node_instance:sightline_agent:heartbeat
           ) > 0
           unless (
@@ -490,4 +513,55 @@ groups:
             The baseline of {{ $value }} containers or hosts was learned across a gap. Their rules may report what is normal.
           runbook_url: >-
             https://github.com/sightline-runtime/sightline/blob/main/docs/runbooks/baseline-partial.md
+        labels: {severity: warning}
+      - alert: SightlineSensorDown
+        expr: |-
+          (
+            node_source:sightline_source_down:since
+            or (sum_over_time(node_source:sightline_source_recovered:bool[15m]) >= 4) * 0
+          )
+          and on (cluster, k8s_node_name, source) node_behavior:sightline_sensor_available:current
+          unless on (cluster, k8s_node_name) node:sightline_node_excused:bool == 1
+        for: 5m
+        keep_firing_for: 2m
+        annotations:
+          summary: A sensor is down
+          description: >-
+            {{ $labels.source }} on {{ $labels.k8s_node_name }} has {{ if $value }}been down since {{ $value | humanizeTimestamp }}{{ else }}failed and recovered 4 times or more in the last 15m{{ end }}. What it watches goes unreported.
+          runbook_url: >-
+            https://github.com/sightline-runtime/sightline/blob/main/docs/runbooks/sensor-down.md
+        labels: {severity: warning}
+      - alert: SightlineSensorGap
+        expr: |-
+          node_behavior_reason:sightline_sensor_gap:current{reason!="ExportFailing"}
+          unless on (cluster, k8s_node_name, behavior) node_behavior:sightline_sensor_available:current == 0
+          unless on (cluster, k8s_node_name) node:sightline_node_excused:bool == 1
+        for: 15m
+        keep_firing_for: 2m
+        annotations:
+          summary: A sensor works, but has a gap that does not close
+          description: >-
+            The sensor for {{ $labels.behavior }} on {{ $labels.k8s_node_name }} has had a {{ $labels.reason }} gap for 15m or more, now in {{ $value }} containers or hosts.
+          runbook_url: >-
+            https://github.com/sightline-runtime/sightline/blob/main/docs/runbooks/sensor-gap.md
+        labels: {severity: warning}
+      - alert: SightlineScansSkipped
+        expr: |-
+          sum by (cluster, k8s_node_name, source) (
+            increase(sightline_sensor_items_total{outcome=~"skipped|failed|too_large"}[15m])
+            and on (cluster, job, instance, k8s_node_name) node_instance:sightline_agent:heartbeat
+          ) > 0
+          unless on (cluster, k8s_node_name, source) (
+            min_over_time(node_behavior:sightline_sensor_available:current[15m]) == 0
+            or (node_behavior:sightline_sensor_available:current and on (cluster, k8s_node_name, behavior) node_behavior_reason:sightline_sensor_gap:current{reason=~"ScanSkipped|ScanFailed"})
+          )
+          unless on (cluster, k8s_node_name) max_over_time(node:sightline_node_excused:bool[15m]) == 1
+        for: 2m
+        keep_firing_for: 2m
+        annotations:
+          summary: Files or images go unscanned
+          description: >-
+            {{ $labels.source }} on {{ $labels.k8s_node_name }} has skipped, or failed to scan, about {{ $value | printf "%.0f" }} files or images in the last 15m.
+          runbook_url: >-
+            https://github.com/sightline-runtime/sightline/blob/main/docs/runbooks/scans-skipped.md
         labels: {severity: warning}

@@ -480,3 +480,128 @@ tests:
               description: The baseline of 3 containers or hosts was learned across a gap. Their rules may report what is normal.
               runbook_url: https://github.com/sightline-runtime/sightline/blob/main/docs/runbooks/baseline-partial.md
       - {eval_time: 44m, alertname: SightlineBaselinePartial} # learned again
+
+  - name: clamd is down from 2m to 20m, and an attach fails meanwhile
+    interval: 30s
+    input_series:
+      - *agent
+      - &engine
+        series: sightline_source_available{instance="a", k8s_node_name="node1", source="dnsquery"}
+        values: 1x99
+      - series: sightline_source_available{instance="a", k8s_node_name="node1", source="malware-scan"}
+        values: 1x3 0x35 1x59
+      - series: sightline_gaps_open{instance="a", k8s_node_name="node1", reason="ScannerUnavailable"}
+        values: 0x3 2x35 0x59
+      - series: sightline_workload_gap{instance="a", k8s_node_name="node1", behavior="malware", reason="ScannerUnavailable"}
+        values: _x4 2x35 stale
+      - series: sightline_sensor_items_total{instance="a", k8s_node_name="node1", source="malware-scan", outcome="skipped"}
+        values: 0x3 1+1x35 36x59
+      - series: sightline_gaps_open{instance="a", k8s_node_name="node1", reason="AttachFailed"}
+        values: 0x19 1x19 0x59
+    alert_rule_test:
+      - {eval_time: 6m30s, alertname: SightlineSensorDown} # it may still be loading
+      - eval_time: 19m
+        alertname: SightlineSensorDown
+        exp_alerts:
+          - exp_labels: {severity: warning, k8s_node_name: node1, source: malware-scan}
+            exp_annotations:
+              summary: A sensor is down
+              description: malware-scan on node1 has been down since 1970-01-01 00:02:00 +0000 UTC. What it watches goes unreported.
+              runbook_url: https://github.com/sightline-runtime/sightline/blob/main/docs/runbooks/sensor-down.md
+      - {eval_time: 19m, alertname: SightlineSourceDown}
+      - {eval_time: 19m, alertname: SightlineGapOpen}
+      - {eval_time: 19m, alertname: SightlineSensorGap}
+      - {eval_time: 19m, alertname: SightlineScansSkipped}
+      - {eval_time: 25m, alertname: SightlineSensorDown} # mended
+      - {eval_time: 25m, alertname: SightlineScansSkipped}
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="SightlineAttachFailures", alertstate="firing"}) # a sensor excuses nothing
+        eval_time: 19m
+        exp_samples: [{labels: "{}", value: 1}]
+
+  - name: a sensor is down at every third scrape
+    interval: 30s
+    input_series:
+      - *agent
+      - *engine
+      - series: sightline_source_available{instance="a", k8s_node_name="node1", source="image-scan"}
+        values: 1 1 0 1 1 0 1 1 0 1 1 0 1x40
+    alert_rule_test:
+      - {eval_time: 12m, alertname: SightlineSourceFlapping}
+      - eval_time: 12m
+        alertname: SightlineSensorDown
+        exp_alerts:
+          - exp_labels: {severity: warning, k8s_node_name: node1, source: image-scan}
+            exp_annotations:
+              summary: A sensor is down
+              description: image-scan on node1 has failed and recovered 4 times or more in the last 15m. What it watches goes unreported.
+              runbook_url: https://github.com/sightline-runtime/sightline/blob/main/docs/runbooks/sensor-down.md
+
+  - name: a folder is missing until 20m, a file is too large at 5m, and a policy's pod loses what a sensor's has from 30m
+    interval: 30s
+    input_series:
+      - *agent
+      - *engine
+      - series: sightline_source_available{instance="a", k8s_node_name="node1", source="file-integrity"}
+        values: 1x99
+      - series: sightline_source_available{instance="a", k8s_node_name="node1", source="malware-scan"}
+        values: 1x99
+      - series: sightline_gaps_open{instance="a", k8s_node_name="node1", reason="FolderMissing"}
+        values: 1x39 0x59
+      - series: sightline_workload_gap{instance="a", k8s_node_name="node1", behavior="integrity", reason="FolderMissing"}
+        values: 1x49 stale # as a Collector serves it
+      - series: sightline_sensor_items_total{instance="a", k8s_node_name="node1", source="malware-scan", outcome="skipped"}
+        values: 0x9 1x89
+      - series: sightline_sensor_items_total{instance="a", k8s_node_name="node1", source="malware-scan", outcome="clean"}
+        values: 0+5x99
+      - series: sightline_gaps_open{instance="a", k8s_node_name="node1", reason="SandboxedRuntime"}
+        values: 0x39 1x19 2x39
+      - series: sightline_workload_gap{instance="a", k8s_node_name="node1", behavior="malware", reason="SandboxedRuntime"}
+        values: _x40 1x59
+      - series: sightline_workload_gap{instance="a", k8s_node_name="node1", behavior="open", reason="SandboxedRuntime"}
+        values: _x60 1x39
+    alert_rule_test:
+      - {eval_time: 4m, alertname: SightlineScansSkipped}
+      - eval_time: 16m
+        alertname: SightlineScansSkipped
+        exp_alerts:
+          - exp_labels: {severity: warning, k8s_node_name: node1, source: malware-scan}
+            exp_annotations:
+              summary: Files or images go unscanned
+              description: malware-scan on node1 has skipped, or failed to scan, about 1 files or images in the last 15m.
+              runbook_url: https://github.com/sightline-runtime/sightline/blob/main/docs/runbooks/scans-skipped.md
+      - {eval_time: 23m, alertname: SightlineScansSkipped}
+      - {eval_time: 14m, alertname: SightlineSensorGap} # not for long enough
+      - eval_time: 17m
+        alertname: SightlineSensorGap
+        exp_alerts:
+          - exp_labels: {severity: warning, k8s_node_name: node1, behavior: integrity, reason: FolderMissing}
+            exp_annotations:
+              summary: A sensor works, but has a gap that does not close
+              description: The sensor for integrity on node1 has had a FolderMissing gap for 15m or more, now in 1 containers or hosts.
+              runbook_url: https://github.com/sightline-runtime/sightline/blob/main/docs/runbooks/sensor-gap.md
+      - {eval_time: 23m, alertname: SightlineSensorGap} # mended
+      - {eval_time: 29m, alertname: SightlineGapOpen} # only a sensor is blind
+      - {eval_time: 45m, alertname: SightlineSensorGap} # the page says it
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="SightlineGapOpen", alertstate="firing", reason="SandboxedRuntime"})
+        eval_time: 45m
+        exp_samples: [{labels: "{}", value: 1}]
+
+  - name: sensors neither dilute the objective nor spend its budget
+    interval: 30s
+    input_series:
+      - *controller
+      - *leader
+      - series: sightline_coverage_expected_seconds_total{instance="c", workload_namespace="shop", behavior="open"}
+        values: 0+30x20
+      - series: sightline_coverage_covered_seconds_total{instance="c", workload_namespace="shop", behavior="open"}
+        values: 0+15x20
+      - series: sightline_coverage_expected_seconds_total{instance="c", workload_namespace="blog", behavior="flow"}
+        values: 0+3000x20
+      - series: sightline_coverage_covered_seconds_total{instance="c", workload_namespace="blog", behavior="flow"}
+        values: 0+2700x20
+    promql_expr_test:
+      - expr: cluster:sightline_coverage_lost:rate / cluster:sightline_coverage_expected:rate
+        eval_time: 8m
+        exp_samples: [{labels: "{}", value: 0.5}]

@@ -13,6 +13,7 @@ const (
 	policiesUID = "sightline-policies"
 	pipelineUID = "sightline-pipeline"
 	costUID     = "sightline-cost"
+	sensorsUID  = "sightline-sensors"
 )
 
 const (
@@ -35,7 +36,7 @@ type section struct {
 }
 
 func boards() []board {
-	return []board{fleetBoard(), nodeBoard(), policiesBoard(), pipelineBoard(), costBoard()}
+	return []board{fleetBoard(), nodeBoard(), policiesBoard(), sensorsBoard(), pipelineBoard(), costBoard()}
 }
 
 func (b board) panels() []panel {

@@ -1,5 +1,7 @@
 package main
 
+import "github.com/sightline-runtime/sightline/internal/query"
+
 const nodeLegend = "{{cluster}} {{k8s_node_name}}"
 
 func fleetBoard() board {
@@ -62,7 +64,7 @@ func objectiveSection() section {
 	}, {
 		kind: graph, title: "Loss by namespace", about: "How many pods were uncovered, counting each behavior, in the ten worst namespaces.", unit: count, trouble: true,
 		targets: []target{{
-			"topk(10, " + sumBy("workload_namespace", "avg_over_time("+series("namespace_behavior:sightline_coverage_lost:rate", `behavior!="baseline"`)+"[$__interval])") + " > 0)",
+			"topk(10, " + sumBy("workload_namespace", "avg_over_time("+series("namespace_behavior:sightline_coverage_lost:rate", query.InObjective())+"[$__interval])") + " > 0)",
 			"{{workload_namespace}}",
 		}},
 		opens: toNamespace(),

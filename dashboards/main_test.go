@@ -109,7 +109,7 @@ func TestCommittedFilesAreCurrent(t *testing.T) {
 
 func TestUIDsNeverChange(t *testing.T) {
 	models := committed(t)
-	want := []string{"sightline-cost", "sightline-fleet", "sightline-node", "sightline-pipeline", "sightline-policies"}
+	want := []string{"sightline-cost", "sightline-fleet", "sightline-node", "sightline-pipeline", "sightline-policies", "sightline-sensors"}
 	if len(models) != len(want) || slices.ContainsFunc(want, func(uid string) bool { return models[uid].Uid == nil }) {
 		t.Errorf("the %d dashboards are not %v", len(models), want)
 	}

@@ -42,7 +42,7 @@ func nodeBoard() board {
 			kind: graph, title: "Attach failures", about: "Each failed retry counts.", unit: perSecond, trouble: true,
 			targets: []target{{sumBy("behavior, reason", rate("sightline_attach_failures_total", here)) + " > 0", "{{behavior}} {{reason}}"}},
 		}, dropsGraph()}, {{
-			kind: graph, title: "Containers by state", about: "Those that a policy selects.", unit: count,
+			kind: graph, title: "Containers by state", about: "Those that a policy, a rule or a sensor selects.", unit: count,
 			targets: []target{{sumBy("state", gauge("sightline_workloads", here)), "{{state}}"}},
 		}, canaryGraph(), attachDelayGraph(), {
 			kind: graph, title: "Map fill", about: "What does not fit in a full map is not covered.", unit: share,

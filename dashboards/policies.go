@@ -32,7 +32,7 @@ func policiesBoard() board {
 			targets: []target{{"topk(10, " + sumBy("cluster, k8s_node_name", rate("sightline_findings_total", chosen)) + ")", nodeLegend}},
 			opens:   toNode(),
 		}}}}, detectionSection(within), {"Workloads", [][]panel{{{
-			kind: list, title: "Covered in this range", about: "Of the time on record, under any policy. `kubectl sightline attest` accounts for the rest too.",
+			kind: list, title: "Covered in this range", about: "Of the time on record, under any policy, rule or sensor. `kubectl sightline attest` accounts for the rest too.",
 			targets: query1(coveredShare("cluster, workload_namespace, behavior", "namespace_behavior", "$__range", within)),
 			column:  "covered", unit: share, steps: []step{{0, red}, {0.9, orange}, {0.999995, blue}}, opens: toNamespace(),
 		}, workloadGapsList(within, toNode())}, {{

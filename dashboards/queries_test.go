@@ -12,6 +12,7 @@ import (
 	"github.com/grafana/grafana-foundation-sdk/go/dashboard"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/sightline-runtime/sightline/coverage"
 	"github.com/sightline-runtime/sightline/internal/lab"
 	"github.com/sightline-runtime/sightline/telemetry"
 )
@@ -38,7 +39,7 @@ func exports(cluster string, scrapes int) (series []map[string]string) {
 			values = fmt.Sprintf("%dx%d", value, alive)
 		}
 		for _, from := range m.From {
-			for _, name := range seriesOf(m, from) {
+			for _, name := range withSensors(seriesOf(m, from)) {
 				name = strings.Replace(name, "{", fmt.Sprintf("{cluster=%q, instance=%q, ", cluster, from), 1)
 				series = append(series, map[string]string{"series": name, "values": values})
 			}
@@ -70,6 +71,18 @@ func seriesOf(m telemetry.Metric, from telemetry.Component) []string {
 	default:
 		return []string{m.Prometheus + "{" + labels + "}"}
 	}
+}
+
+// withSensors repeats for each sensor the series that have a source or a behavior.
+func withSensors(names []string) []string {
+	for _, name := range names {
+		for _, b := range coverage.Sensors() {
+			if own := strings.NewReplacer(`source="x"`, fmt.Sprintf("source=%q", b.Source()), `behavior="x"`, fmt.Sprintf("behavior=%q", b)).Replace(name); own != name {
+				names = append(names, own)
+			}
+		}
+	}
+	return names
 }
 
 // painted narrows a panel's query to the values that it would show in a color, if there are any.

@@ -737,6 +737,48 @@ alerts:
     # Its labels.
     # @type map of strings
     labels: {severity: warning}
+  # A sensor is down on a node, or keeps failing and recovering.
+  sensorDown:
+    # Evaluate `SightlineSensorDown`.
+    enabled: true
+    # How long the trouble must last. Allow for the time that clamd takes to load its signatures.
+    # @type duration or zero
+    for: 5m
+    # The time in which recoveries are counted.
+    # @type duration
+    window: 15m
+    # How many are too many.
+    # @type number
+    threshold: 4
+    # Its labels.
+    # @type map of strings
+    labels: {severity: warning}
+  # A sensor works, but has a gap that does not close.
+  sensorGap:
+    # Evaluate `SightlineSensorGap`.
+    enabled: true
+    # How long the trouble must last.
+    # @type duration or zero
+    for: 15m
+    # Its labels.
+    # @type map of strings
+    labels: {severity: warning}
+  # A sensor has skipped files or images, or failed to scan them.
+  scansSkipped:
+    # Evaluate `SightlineScansSkipped`.
+    enabled: true
+    # How long the trouble must last.
+    # @type duration or zero
+    for: 2m
+    # The time in which they are counted.
+    # @type duration
+    window: 15m
+    # How many may go unscanned in that time.
+    # @type number
+    threshold: 0
+    # Its labels.
+    # @type map of strings
+    labels: {severity: warning}
 
 # A ConfigMap for each [dashboard](dashboards.md), for Grafana's sidecar.
 dashboards:

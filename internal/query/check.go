@@ -100,7 +100,11 @@ func (s *Schema) function(e *metricsql.FuncExpr) ([]string, error) {
 	case "histogram_quantile":
 		return without(labels, "le"), require(labels, e, "le")
 	case "label_replace", "label_join":
-		return nil, fmt.Errorf("the labels of %s cannot be checked", e.Name)
+		// Only the setting of a label to a constant is understood.
+		if len(e.Args) != 5 || text(e.Args[3]) != `""` {
+			return nil, fmt.Errorf("the labels of %s cannot be checked", e.Name)
+		}
+		return union(labels, []string{strings.Trim(text(e.Args[1]), `"`)}), nil
 	default:
 		return labels, nil
 	}

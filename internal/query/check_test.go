@@ -60,6 +60,7 @@ func TestCheckRefusesWhatWouldMatchNothing(t *testing.T) {
 		`histogram_quantile(0.9, sum(sightline_attach_delay_seconds_count))`: "no label le",
 		`sightline_gaps_open{reason=~"AttachFailed|AttachFailure"}`:          `no reason "AttachFailure"`,
 		`ALERTS{alertname="Up"}`:                                             `no alertname "Up"`,
+		`sum by (b) (label_replace(node:down, "a", "x", "", ""))`:            "no label b",
 		`label_replace(node:down, "a", "$1", "b", "(.*)")`:                   "cannot be checked",
 		`sum(node:down`: "unparsed",
 	} {
