@@ -26,6 +26,8 @@ type lesson struct {
 	learner *baseline.Learner
 	// earlier is what the file had, but for its content, which the learner has.
 	earlier v1alpha1.Learned
+	// spare comes before the file is replaced.
+	spare func() error
 	// start is zero unless the command was started.
 	start time.Time
 }
@@ -45,13 +47,13 @@ func (r run) newLesson() (*lesson, error) {
 	}
 	l.learner = baseline.NewLearner(baseline.LearnerOptions{Resume: l.earlier.Content, Stable: stablePaths(r.Argv)})
 	l.earlier.Content = v1alpha1.BaselineContent{}
-	if err := baseline.CheckWritable(r.Learn); err != nil {
-		return nil, err
-	}
-	return l, r.spare(r.Learn, func(in io.Reader) error {
-		_, err := baseline.Decode(in)
-		return err
-	})
+	l.spare = func() error { return r.spare(r.Learn, checkBaseline) }
+	return l, baseline.CheckWritable(r.Learn)
+}
+
+func checkBaseline(in io.Reader) error {
+	_, err := baseline.Decode(in)
+	return err
 }
 
 // stablePaths returns those that may look temporary, but are there before the command: what is in the
@@ -94,6 +96,9 @@ func (l *lesson) finish(ledger *coverage.Ledger, failure error) (*v1alpha1.Basel
 	learned := baseline.Merge(l.earlier, baseline.Missed("", gaps, l.start, end))
 	learned.StartupSeen, learned.Content = true, l.learner.Content()
 	b := baseline.New(l.subject, v1alpha1.PhaseCompleted, learned)
+	if err := l.spare(); err != nil {
+		return nil, err
+	}
 	if err := baseline.Write(l.file, b); err != nil {
 		return nil, err
 	}

@@ -157,9 +157,7 @@ func (s *Status) WriteText(w io.Writer) {
 		state := paint.Paint(text.ColourOf(b.State), fmt.Sprintf("%-8s", b.State))
 		fmt.Fprintln(w, strings.TrimRight(fmt.Sprintf("  %-10s  %-11s  %s  %s", b.Behavior, b.Kind, state, cmp.Or(string(b.Reason), b.Backend)), " "))
 	}
-	if s.Facts != nil {
-		facts.WriteText(w, s.Facts)
-	}
+	facts.WriteText(w, s.Facts)
 	s.writeGaps(w)
 }
 

@@ -5,6 +5,7 @@ package e2e
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -181,4 +182,15 @@ func testBaselineErrors(t *testing.T, m machine) {
 	}
 	equal(t, "the status of a command that is not there", m.learn(t, old).execute(f.path("absent")).status, 127)
 	equal(t, "the file that was there", readFile(t, old), "kind: ConfigMap\n")
+
+	learning := m.learn(t, old)
+	later := learning.folder.write("report.json", `{"version": 2}`)
+	r := learning.execute(dash, "-c", ":")
+	contains(t, "standard error", r.stderr, "is now "+old+".2", "holds a ConfigMap", "is now report.json.2", "format version 2")
+	contains(t, "the new file", readFile(t, old), "kind: Baseline")
+	for name, want := range map[string]string{old: "kind: ConfigMap\n", later: `{"version": 2}`} {
+		aside, err := filepath.Glob(name + ".2*")
+		must(t, err)
+		equal(t, "what was set aside", readFile(t, strings.Join(aside, " ")), want)
+	}
 }
