@@ -117,6 +117,11 @@ type Parent struct {
 
 func (r *cRecord) has(flag cFlag) bool { return cFlag(r.Flags)&flag != 0 }
 
+// size is that of the record with all that follows it.
+func (r *cRecord) size() int {
+	return len(bytesOf(r)) + int(r.TargetLen) + int(r.ProgramLen) + int(r.ArgsLen) + int(r.Parents)*int(unsafe.Sizeof(cParent{}))
+}
+
 func decode(sample []byte) (Event, error) {
 	var r cRecord
 	var parent cParent
@@ -124,8 +129,7 @@ func decode(sample []byte) (Event, error) {
 	if copy(bytesOf(&r), sample) < header {
 		return Event{}, fmt.Errorf("record of %d bytes is shorter than its header", len(sample))
 	}
-	want := header + int(r.TargetLen) + int(r.ProgramLen) + int(r.ArgsLen) + int(r.Parents)*parentSize
-	if len(sample) != want {
+	if want := r.size(); len(sample) != want {
 		return Event{}, fmt.Errorf("record has %d bytes where its header gives %d", len(sample), want)
 	}
 	if Stream(r.Key.Stream) >= Streams {

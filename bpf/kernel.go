@@ -41,6 +41,7 @@ type Kernel struct {
 	lessons  int
 	// optional holds the maps that only some hooks use, from when those are first loaded.
 	optional map[string]*ebpf.Map
+	half     uint8 // of the counts of traffic, which the programs write to
 }
 
 // Options configures a Kernel.

@@ -26,6 +26,10 @@ func encodeAddress(address netip.Addr) (words [4]uint32, family uint16) {
 	return words, 6
 }
 
+func (n *cName) decode() string {
+	return backwards(string(n.Key.Text[:min(int(n.Len), len(n.Key.Text))]))
+}
+
 // Learned reports whether the subject has been given an address for a name since some time on CLOCK_BOOTTIME.
 func (s *Subject) Learned(address netip.Addr, name string, since time.Duration) bool {
 	s.kernel.mu.Lock()
@@ -33,7 +37,7 @@ func (s *Subject) Learned(address netip.Addr, name string, since time.Duration) 
 	words, family := encodeAddress(address)
 	var lesson cLesson
 	for key := (cLessonKey{Cgroup: s.entry.Cgroup, Address: words, Family: uint32(family)}); s.kernel.maps.Maps["lessons"].Lookup(&key, &lesson) == nil; key.Slot++ {
-		if text := lesson.Name.Key.Text[:]; backwards(string(text[:min(int(lesson.Name.Len), len(text))])) == name {
+		if lesson.Name.decode() == name {
 			return time.Duration(lesson.Learned) >= since
 		}
 	}

@@ -38,6 +38,28 @@ const (
 	cApartAPART_ALWAYS     cApart = 2
 )
 
+type cCount struct {
+	_           structs.HostLayout
+	Packets     [2]uint64
+	Bytes       [2]uint64
+	Connections uint64
+	First       uint64
+	Last        uint64
+	Owner       cOwner
+}
+
+type cCountKey struct {
+	_        structs.HostLayout
+	Cgroup   uint64
+	Image    uint64
+	Name     uint64
+	Peer     cEndpoint
+	Protocol uint8
+	Inbound  uint8
+	Half     uint8
+	Unused   uint8
+}
+
 type cDialogue struct {
 	_   structs.HostLayout
 	Out struct {
@@ -163,6 +185,12 @@ const (
 	cFormFORM_APPLET cForm = 3
 )
 
+type cHolding struct {
+	_     structs.HostLayout
+	Owner cOwner
+	Talk  cTalk
+}
+
 type cKind uint32
 
 const (
@@ -175,17 +203,18 @@ const (
 	cKindKIND_HTTP2        cKind = 7
 )
 
+type cLabelKey struct {
+	_      structs.HostLayout
+	Cgroup uint64
+	Name   uint64
+}
+
 type cLesson struct {
 	_       structs.HostLayout
 	Learned uint64
 	Expires uint64
 	Rule    uint64
-	Name    struct {
-		_    structs.HostLayout
-		Hash uint64
-		Len  uint32
-		Key  cNameKey
-	}
+	Name    cName
 }
 
 type cLessonKey struct {
@@ -207,6 +236,9 @@ const (
 	cLimitOPENING_BYTES   cLimit = 16384
 	cLimitCANARY_DNS_PORT cLimit = 5300
 	cLimitSYSCALL_SLOTS   cLimit = 2048
+	cLimitCOUNT_SLOTS     cLimit = 32768
+	cLimitCOUNT_BUDGET    cLimit = 4096
+	cLimitPROFILE_BYTES   cLimit = 1216
 	cLimitFAMILY_NAME     cLimit = 1
 )
 
@@ -221,6 +253,19 @@ const (
 type cMask struct {
 	_    structs.HostLayout
 	Word [4]uint64
+}
+
+type cMeter struct {
+	_    structs.HostLayout
+	Used uint64
+	Lost uint64
+}
+
+type cName struct {
+	_    structs.HostLayout
+	Hash uint64
+	Len  uint32
+	Key  cNameKey
 }
 
 type cNameKey struct {
@@ -271,12 +316,7 @@ type cOrigin struct {
 	Seen  uint64
 	Peer  cEndpoint
 	Count uint32
-	Names [4]struct {
-		_    structs.HostLayout
-		Hash uint64
-		Len  uint32
-		Key  cNameKey
-	}
+	Names [4]cName
 }
 
 type cOriginKey struct {
@@ -284,6 +324,14 @@ type cOriginKey struct {
 	Socket uint64
 	Peer   cEndpoint
 	Unused uint32
+}
+
+type cOwner struct {
+	_     structs.HostLayout
+	Image uint64
+	Comm  [2]uint64
+	Pid   uint32
+	Uid   uint32
 }
 
 type cParent struct {
@@ -304,6 +352,18 @@ type cPlace struct {
 	_      structs.HostLayout
 	Parent uint64
 	Name   [256]int8
+}
+
+type cPortKey struct {
+	_      structs.HostLayout
+	Cgroup uint64
+	Port   uint64
+}
+
+type cProfile struct {
+	_      structs.HostLayout
+	Record cRecord
+	Text   [1216]int8
 }
 
 type cQuestionKey struct {
@@ -421,12 +481,7 @@ type cScratch struct {
 		Opens    uint16
 		Closes   uint16
 	}
-	Name struct {
-		_    structs.HostLayout
-		Hash uint64
-		Len  uint32
-		Key  cNameKey
-	}
+	Name  cName
 	Named struct {
 		_      structs.HostLayout
 		Rule   uint64
@@ -539,7 +594,8 @@ type cTable struct {
 	ExceptionCount uint8
 	Watched        uint8
 	Noted          uint8
-	Unused         [3]uint8
+	Remembers      uint8
+	Unused         [2]uint8
 	FolderEnds     [64]uint8
 	NameLengths    uint64
 	Filter         [128]uint64
@@ -548,6 +604,15 @@ type cTable struct {
 	ByAccess       [5]cMask
 	ByProcess      cMask
 	ByTime         cMask
+}
+
+type cTalk struct {
+	_       structs.HostLayout
+	Tag     uint64
+	Seen    uint64
+	Name    uint64
+	Inbound uint32
+	Unused  uint32
 }
 
 type cTally struct {
@@ -573,12 +638,7 @@ type cTarget struct {
 	_      structs.HostLayout
 	Peer   cEndpoint
 	Unused uint32
-	Name   struct {
-		_    structs.HostLayout
-		Hash uint64
-		Len  uint32
-		Key  cNameKey
-	}
+	Name   cName
 }
 
 type cTrait uint32
@@ -597,6 +657,13 @@ const (
 	cTraitTRAIT_RENAMEAT  cTrait = 10
 )
 
+type cTurning uint32
+
+const (
+	cTurningTURN_HALF cTurning = 0
+	cTurningTURN_USED cTurning = 1
+)
+
 type cWord struct {
 	_       structs.HostLayout
 	Number  uint32
@@ -613,41 +680,53 @@ const (
 	cMapAwaited          = "awaited"
 	cMapCapabilityRing   = "capability_ring"
 	cMapContacts         = "contacts"
+	cMapCounts           = "counts"
 	cMapDialogues        = "dialogues"
 	cMapDnsRing          = "dns_ring"
 	cMapExchanges        = "exchanges"
 	cMapFileRing         = "file_ring"
 	cMapFlows            = "flows"
 	cMapForgotten        = "forgotten"
+	cMapHoldings         = "holdings"
 	cMapHoles            = "holes"
 	cMapIngressRing      = "ingress_ring"
+	cMapLabels           = "labels"
 	cMapLaunchers        = "launchers"
 	cMapLessons          = "lessons"
 	cMapLinkRing         = "link_ring"
 	cMapMembers          = "members"
+	cMapMeters           = "meters"
 	cMapNameRules        = "name_rules"
 	cMapNetworkRing      = "network_ring"
 	cMapNotebooks        = "notebooks"
 	cMapOpenings         = "openings"
 	cMapOutside          = "outside"
 	cMapPathRules        = "path_rules"
+	cMapProfiles         = "profiles"
 	cMapQuestions        = "questions"
 	cMapRepeats          = "repeats"
 	cMapReported         = "reported"
 	cMapRuntimes         = "runtimes"
 	cMapScratches        = "scratches"
 	cMapSecret           = "secret"
+	cMapServers          = "servers"
 	cMapSettings         = "settings"
 	cMapSubjects         = "subjects"
 	cMapSyscallRing      = "syscall_ring"
 	cMapTables           = "tables"
+	cMapTalks            = "talks"
 	cMapTallies          = "tallies"
 	cMapTcpOrigins       = "tcp_origins"
 	cMapTop              = "top"
+	cMapTurn             = "turn"
 	cMapUdpOrigins       = "udp_origins"
 	cProgArrival         = "arrival"
+	cProgBound4          = "bound4"
+	cProgBound6          = "bound6"
 	cProgConnect4        = "connect4"
 	cProgConnect6        = "connect6"
+	cProgCountReceived   = "count_received"
+	cProgCountSent       = "count_sent"
 	cProgDeparture       = "departure"
 	cProgDnsEgress       = "dns_egress"
 	cProgDnsIngress      = "dns_ingress"
@@ -723,8 +802,12 @@ type cSpecs struct {
 // It can be passed ebpf.CollectionSpec.Assign.
 type cProgramSpecs struct {
 	Arrival         *ebpf.ProgramSpec `ebpf:"arrival"`
+	Bound4          *ebpf.ProgramSpec `ebpf:"bound4"`
+	Bound6          *ebpf.ProgramSpec `ebpf:"bound6"`
 	Connect4        *ebpf.ProgramSpec `ebpf:"connect4"`
 	Connect6        *ebpf.ProgramSpec `ebpf:"connect6"`
+	CountReceived   *ebpf.ProgramSpec `ebpf:"count_received"`
+	CountSent       *ebpf.ProgramSpec `ebpf:"count_sent"`
 	Departure       *ebpf.ProgramSpec `ebpf:"departure"`
 	DnsEgress       *ebpf.ProgramSpec `ebpf:"dns_egress"`
 	DnsIngress      *ebpf.ProgramSpec `ebpf:"dns_ingress"`
@@ -762,37 +845,45 @@ type cMapSpecs struct {
 	Awaited        *ebpf.MapSpec `ebpf:"awaited"`
 	CapabilityRing *ebpf.MapSpec `ebpf:"capability_ring"`
 	Contacts       *ebpf.MapSpec `ebpf:"contacts"`
+	Counts         *ebpf.MapSpec `ebpf:"counts"`
 	Dialogues      *ebpf.MapSpec `ebpf:"dialogues"`
 	DnsRing        *ebpf.MapSpec `ebpf:"dns_ring"`
 	Exchanges      *ebpf.MapSpec `ebpf:"exchanges"`
 	FileRing       *ebpf.MapSpec `ebpf:"file_ring"`
 	Flows          *ebpf.MapSpec `ebpf:"flows"`
 	Forgotten      *ebpf.MapSpec `ebpf:"forgotten"`
+	Holdings       *ebpf.MapSpec `ebpf:"holdings"`
 	Holes          *ebpf.MapSpec `ebpf:"holes"`
 	IngressRing    *ebpf.MapSpec `ebpf:"ingress_ring"`
+	Labels         *ebpf.MapSpec `ebpf:"labels"`
 	Launchers      *ebpf.MapSpec `ebpf:"launchers"`
 	Lessons        *ebpf.MapSpec `ebpf:"lessons"`
 	LinkRing       *ebpf.MapSpec `ebpf:"link_ring"`
 	Members        *ebpf.MapSpec `ebpf:"members"`
+	Meters         *ebpf.MapSpec `ebpf:"meters"`
 	NameRules      *ebpf.MapSpec `ebpf:"name_rules"`
 	NetworkRing    *ebpf.MapSpec `ebpf:"network_ring"`
 	Notebooks      *ebpf.MapSpec `ebpf:"notebooks"`
 	Openings       *ebpf.MapSpec `ebpf:"openings"`
 	Outside        *ebpf.MapSpec `ebpf:"outside"`
 	PathRules      *ebpf.MapSpec `ebpf:"path_rules"`
+	Profiles       *ebpf.MapSpec `ebpf:"profiles"`
 	Questions      *ebpf.MapSpec `ebpf:"questions"`
 	Repeats        *ebpf.MapSpec `ebpf:"repeats"`
 	Reported       *ebpf.MapSpec `ebpf:"reported"`
 	Runtimes       *ebpf.MapSpec `ebpf:"runtimes"`
 	Scratches      *ebpf.MapSpec `ebpf:"scratches"`
 	Secret         *ebpf.MapSpec `ebpf:"secret"`
+	Servers        *ebpf.MapSpec `ebpf:"servers"`
 	Settings       *ebpf.MapSpec `ebpf:"settings"`
 	Subjects       *ebpf.MapSpec `ebpf:"subjects"`
 	SyscallRing    *ebpf.MapSpec `ebpf:"syscall_ring"`
 	Tables         *ebpf.MapSpec `ebpf:"tables"`
+	Talks          *ebpf.MapSpec `ebpf:"talks"`
 	Tallies        *ebpf.MapSpec `ebpf:"tallies"`
 	TcpOrigins     *ebpf.MapSpec `ebpf:"tcp_origins"`
 	Top            *ebpf.MapSpec `ebpf:"top"`
+	Turn           *ebpf.MapSpec `ebpf:"turn"`
 	UdpOrigins     *ebpf.MapSpec `ebpf:"udp_origins"`
 }
 
@@ -831,37 +922,45 @@ type cMaps struct {
 	Awaited        *ebpf.Map `ebpf:"awaited"`
 	CapabilityRing *ebpf.Map `ebpf:"capability_ring"`
 	Contacts       *ebpf.Map `ebpf:"contacts"`
+	Counts         *ebpf.Map `ebpf:"counts"`
 	Dialogues      *ebpf.Map `ebpf:"dialogues"`
 	DnsRing        *ebpf.Map `ebpf:"dns_ring"`
 	Exchanges      *ebpf.Map `ebpf:"exchanges"`
 	FileRing       *ebpf.Map `ebpf:"file_ring"`
 	Flows          *ebpf.Map `ebpf:"flows"`
 	Forgotten      *ebpf.Map `ebpf:"forgotten"`
+	Holdings       *ebpf.Map `ebpf:"holdings"`
 	Holes          *ebpf.Map `ebpf:"holes"`
 	IngressRing    *ebpf.Map `ebpf:"ingress_ring"`
+	Labels         *ebpf.Map `ebpf:"labels"`
 	Launchers      *ebpf.Map `ebpf:"launchers"`
 	Lessons        *ebpf.Map `ebpf:"lessons"`
 	LinkRing       *ebpf.Map `ebpf:"link_ring"`
 	Members        *ebpf.Map `ebpf:"members"`
+	Meters         *ebpf.Map `ebpf:"meters"`
 	NameRules      *ebpf.Map `ebpf:"name_rules"`
 	NetworkRing    *ebpf.Map `ebpf:"network_ring"`
 	Notebooks      *ebpf.Map `ebpf:"notebooks"`
 	Openings       *ebpf.Map `ebpf:"openings"`
 	Outside        *ebpf.Map `ebpf:"outside"`
 	PathRules      *ebpf.Map `ebpf:"path_rules"`
+	Profiles       *ebpf.Map `ebpf:"profiles"`
 	Questions      *ebpf.Map `ebpf:"questions"`
 	Repeats        *ebpf.Map `ebpf:"repeats"`
 	Reported       *ebpf.Map `ebpf:"reported"`
 	Runtimes       *ebpf.Map `ebpf:"runtimes"`
 	Scratches      *ebpf.Map `ebpf:"scratches"`
 	Secret         *ebpf.Map `ebpf:"secret"`
+	Servers        *ebpf.Map `ebpf:"servers"`
 	Settings       *ebpf.Map `ebpf:"settings"`
 	Subjects       *ebpf.Map `ebpf:"subjects"`
 	SyscallRing    *ebpf.Map `ebpf:"syscall_ring"`
 	Tables         *ebpf.Map `ebpf:"tables"`
+	Talks          *ebpf.Map `ebpf:"talks"`
 	Tallies        *ebpf.Map `ebpf:"tallies"`
 	TcpOrigins     *ebpf.Map `ebpf:"tcp_origins"`
 	Top            *ebpf.Map `ebpf:"top"`
+	Turn           *ebpf.Map `ebpf:"turn"`
 	UdpOrigins     *ebpf.Map `ebpf:"udp_origins"`
 }
 
@@ -872,37 +971,45 @@ func (m *cMaps) Close() error {
 		m.Awaited,
 		m.CapabilityRing,
 		m.Contacts,
+		m.Counts,
 		m.Dialogues,
 		m.DnsRing,
 		m.Exchanges,
 		m.FileRing,
 		m.Flows,
 		m.Forgotten,
+		m.Holdings,
 		m.Holes,
 		m.IngressRing,
+		m.Labels,
 		m.Launchers,
 		m.Lessons,
 		m.LinkRing,
 		m.Members,
+		m.Meters,
 		m.NameRules,
 		m.NetworkRing,
 		m.Notebooks,
 		m.Openings,
 		m.Outside,
 		m.PathRules,
+		m.Profiles,
 		m.Questions,
 		m.Repeats,
 		m.Reported,
 		m.Runtimes,
 		m.Scratches,
 		m.Secret,
+		m.Servers,
 		m.Settings,
 		m.Subjects,
 		m.SyscallRing,
 		m.Tables,
+		m.Talks,
 		m.Tallies,
 		m.TcpOrigins,
 		m.Top,
+		m.Turn,
 		m.UdpOrigins,
 	)
 }
@@ -922,8 +1029,12 @@ type cVariables struct {
 // It can be passed to loadCObjects or ebpf.CollectionSpec.LoadAndAssign.
 type cPrograms struct {
 	Arrival         *ebpf.Program `ebpf:"arrival"`
+	Bound4          *ebpf.Program `ebpf:"bound4"`
+	Bound6          *ebpf.Program `ebpf:"bound6"`
 	Connect4        *ebpf.Program `ebpf:"connect4"`
 	Connect6        *ebpf.Program `ebpf:"connect6"`
+	CountReceived   *ebpf.Program `ebpf:"count_received"`
+	CountSent       *ebpf.Program `ebpf:"count_sent"`
 	Departure       *ebpf.Program `ebpf:"departure"`
 	DnsEgress       *ebpf.Program `ebpf:"dns_egress"`
 	DnsIngress      *ebpf.Program `ebpf:"dns_ingress"`
@@ -955,8 +1066,12 @@ type cPrograms struct {
 func (p *cPrograms) Close() error {
 	return _CClose(
 		p.Arrival,
+		p.Bound4,
+		p.Bound6,
 		p.Connect4,
 		p.Connect6,
+		p.CountReceived,
+		p.CountSent,
 		p.Departure,
 		p.DnsEgress,
 		p.DnsIngress,

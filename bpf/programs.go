@@ -40,10 +40,14 @@ const (
 	Capable Hooks = "capable"
 	// Ingress sees the flows that peers start, in the cgroups that it is attached to.
 	Ingress Hooks = "ingress"
+	// Traffic counts their packets. It has no ring: see [Kernel.TakeCounts].
+	Traffic Hooks = "traffic"
 )
 
 // PerCgroup reports whether the programs are attached to each subject's cgroup.
-func (h Hooks) PerCgroup() bool { return h == Cgroup || h == Protocols || h == DNS || h == Ingress }
+func (h Hooks) PerCgroup() bool {
+	return h == Cgroup || h == Protocols || h == DNS || h == Ingress || h == Traffic
+}
 
 func (h Hooks) programs() []string {
 	return map[Hooks][]string{
@@ -59,14 +63,16 @@ func (h Hooks) programs() []string {
 		Fexit:      {"fexit_capable"},
 		Capable:    {"trace_capable"},
 		Ingress:    {"arrival", "departure"},
+		Traffic:    {"bound4", "bound6", "count_sent", "count_received"},
 	}[h]
 }
 
-// optionalMaps returns the maps that no other hooks use, each list's ring first.
+// optionalMaps returns the maps that no other hooks use, with any ring first.
 func optionalMaps() map[Hooks][]string {
 	return map[Hooks][]string{
 		Syscalls: {"syscall_ring"}, Linking: {"link_ring"}, Fexit: {"capability_ring"}, Capable: {"capability_ring"},
 		Ingress: {"ingress_ring", "contacts"},
+		Traffic: {"counts", "meters", "holdings", "talks", "servers", "profiles", "labels", "turn"}, // with the last, all are there
 	}
 }
 

@@ -195,4 +195,6 @@ type Rules struct {
 	Link Table[Path]
 	// Learn has the subject's DNS answers give names to addresses, for Network and its events.
 	Learn bool
+	// Remember does so for counts of traffic alone, at no cost to the Cgroup hooks.
+	Remember bool
 }

@@ -102,7 +102,7 @@ func (s *Subject) bind(binding Binding, rules Rules) (err error) {
 	wanted := tables{
 		StreamOpen:     k.secret.encodePaths(rules.Open),
 		StreamExec:     k.secret.encodePaths(rules.Exec),
-		StreamNetwork:  encodeAddresses(rules.Network, rules.Learn),
+		StreamNetwork:  encodeAddresses(rules.Network, rules.Learn, rules.Remember),
 		StreamProtocol: encodeProtocols(rules.Protocol),
 		StreamDNS:      encodeDomains(rules.DNS),
 

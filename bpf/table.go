@@ -62,7 +62,7 @@ func (t *table) entries() int { return len(t.paths) + len(t.addresses) + len(t.n
 
 // isEmpty is true of a table that the kernel has no use for.
 func (t *table) isEmpty() bool {
-	return t.entries() == 0 && t.header.DefaultDeny.Word == Mask{} && t.header.Learns|t.header.Watched|t.header.Noted == 0
+	return t.entries() == 0 && t.header.DefaultDeny.Word == Mask{} && t.header.Learns|t.header.Remembers|t.header.Watched|t.header.Noted == 0
 }
 
 func encodeRule(r Rule) cRule { return cRule{Deny: cMask{Word: r.Deny}, Allow: cMask{Word: r.Allow}} }
@@ -120,8 +120,11 @@ func (t *table) admit(bit uint64) {
 const fixedBits = 64
 
 // encodeAddresses gives each entry the rules of the wider prefixes too, since a trie finds only the longest.
-func encodeAddresses(from Table[Address], learn bool) *table {
+func encodeAddresses(from Table[Address], learn, remember bool) *table {
 	t := newTable(from)
+	if remember {
+		t.header.Remembers = 1
+	}
 	if learn {
 		t.header.Learns, t.header.Refined = 1, 1
 	}

@@ -38,7 +38,7 @@ static __always_inline const struct question_key *question_of(struct scratch *s,
 static __always_inline bool wants_answers(const struct subject *subject)
 {
 	const struct table *table = table_of(subject, STREAM_NETWORK);
-	return table && table->learns;
+	return table && (table->learns || table->remembers);
 }
 
 // count_unread notes that something was missed. A question that is missed costs its answer too.

@@ -74,6 +74,9 @@ enum limit {
 	OPENING_BYTES = 16384, // how much of a connection is read to classify it
 	CANARY_DNS_PORT = 5300, // stands for 53, which the canary may lack the privilege to bind
 	SYSCALL_SLOTS = 2048,  // the first half is for 64-bit programs, and the last of each half for all higher numbers
+	COUNT_SLOTS = 32768,   // counts of traffic on the node
+	COUNT_BUDGET = 4096,   // and for one subject, between two readings
+	PROFILE_BYTES = 1216,  // for the program, the arguments and the parents of a socket's owner
 	FAMILY_NAME = 1,       // in an address rule, whose address is then the id of a name rule
 };
 
@@ -135,7 +138,8 @@ struct table {
 	u8 exception_count;
 	u8 watched;     // a violation has to go through narrow
 	u8 noted;       // every syscall or capability is to be noted
-	u8 unused[3];
+	u8 remembers;   // names are learned, though no rule goes by them
+	u8 unused[2];
 	// These spare most lookups: the lengths of folder and name rules, modulo the bits that there
 	// are, and a Bloom filter of all path rules. For syscalls and capabilities the filter has a bit
 	// for each that is reported.
@@ -265,6 +269,22 @@ static __always_inline u64 word_at(const char *text) { return *(const u64 *)text
 struct flow_key { u64 cgroup; struct endpoint peer; u16 local_port, protocol; };
 struct flow { u64 seen; u64 inbound; };
 
+// The process that a socket belongs to. Its profile is found by its image.
+struct owner { u64 image, comm[2]; u32 pid, uid; };
+struct profile { struct record record; char text[PROFILE_BYTES]; };
+
+// What holds for the whole of a connection, whose peer the tag stands for, or of an exchange of datagrams.
+struct talk { u64 tag, seen, name; u32 inbound, unused; };
+struct holding { struct owner owner; struct talk talk; };
+struct label_key { u64 cgroup, name; };
+struct port_key { u64 cgroup, port; };
+
+// The peer has the server's port. Each pair has what was sent, and then what was received.
+struct count_key { u64 cgroup, image, name; struct endpoint peer; u8 protocol, inbound, half, unused; };
+struct count { u64 packets[2], bytes[2], connections, first, last; struct owner owner; };
+struct meter { u64 used, lost; }; // counts that were begun, and packets that found no room
+enum turning { TURN_HALF, TURN_USED }; // the half that is written to, and then how many counts each has
+
 #define MAP(name, map_type, key_type, value_type, entries, flags) \
 	struct {                                                      \
 		__uint(type, BPF_MAP_TYPE_##map_type);                    \
@@ -322,11 +342,19 @@ RING(syscall_ring, 1 << 20);
 RING(capability_ring, 1 << 19);
 RING(ingress_ring, 1 << 19);
 RING(link_ring, 1 << 20);
+MAP(counts, HASH, struct count_key, struct count, COUNT_SLOTS, 0);
+MAP(meters, ARRAY, u32, struct meter, 2 * 2048, 0); // by tally and half
+MAP(turn, ARRAY, u32, u64, TURN_USED + 2, 0);
+MAP(holdings, SK_STORAGE, int, struct holding, 0, BPF_F_NO_PREALLOC | BPF_F_CLONE);
+MAP(talks, LRU_HASH, struct origin_key, struct talk, 16384, 0);
+MAP(servers, LRU_HASH, struct port_key, struct owner, 4096, 0);
+MAP(profiles, LRU_HASH, u64, struct profile, 4096, 0);
+MAP(labels, LRU_HASH, struct label_key, struct name, 4096, 0);
 
 // Keeps the types that no map mentions in the object's BTF, for the Go bindings.
 const volatile struct {
 	enum stream stream; enum form form; enum flag flag; enum limit limit; enum kind kind; enum apart apart; enum role role;
-	enum access access; enum source source; enum link link; enum trait trait;
+	enum access access; enum source source; enum link link; enum trait trait; enum turning turning;
 	struct parent parent; struct target target; struct word word;
 } exported;
 

@@ -86,7 +86,9 @@ __noinline int learn(struct scratch *s, const struct subject *subject, u32 ttl)
 	new->rule = s->named.rule;
 	new->name = s->name;
 
-	u64 room = tally->learned - *gone < (new->rule ? LEARN_BUDGET : LEARN_BUDGET / 2);
+	// Every subject may be remembering names, and together they must leave room for those of rules.
+	const struct table *table = table_of(subject, STREAM_NETWORK);
+	u64 room = tally->learned - *gone < (new->rule ? LEARN_BUDGET : table && table->learns ? LEARN_BUDGET / 2 : LEARN_BUDGET / 8);
 #pragma nounroll
 	for (int i = 0; i < LEARN_TRIES; i++)
 		if (take_slot(s, tally, room))

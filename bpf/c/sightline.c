@@ -12,5 +12,6 @@
 #include "protocol.h"
 #include "security.h"
 #include "tracepoint.h"
+#include "traffic.h"
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";

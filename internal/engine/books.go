@@ -168,14 +168,19 @@ func (b *books) processOf(event bpf.Event) *finding.Process {
 		thread.Comm = from.Comm
 		return &thread
 	}
-	process := &finding.Process{PID: from.PID, UID: from.UID, Comm: from.Comm, Path: from.Program, Args: from.Args, ArgsCut: from.ArgsCut}
-	for _, parent := range from.Parents {
-		process.Parents = append(process.Parents, finding.Parent(parent))
-	}
+	process := newProcess(from)
 	if event.Operation.Stream() == bpf.StreamExec {
 		process.Path = event.Path
 	} else if from.Described {
 		b.processes.Add(from.Image, process)
+	}
+	return process
+}
+
+func newProcess(from bpf.Process) *finding.Process {
+	process := &finding.Process{PID: from.PID, UID: from.UID, Comm: from.Comm, Path: from.Program, Args: from.Args, ArgsCut: from.ArgsCut}
+	for _, parent := range from.Parents {
+		process.Parents = append(process.Parents, finding.Parent(parent))
 	}
 	return process
 }

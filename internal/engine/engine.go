@@ -72,6 +72,7 @@ type Engine struct {
 	prober   *Subject // the canary as a subject
 	subjects []*Subject
 	attached map[coverage.Source]*attachment
+	metering *metering
 	wanted   []coverage.Behavior // as given to Want
 	bindings bpf.Binding
 	unheld   bool // the last call of Hold failed

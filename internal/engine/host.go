@@ -45,7 +45,7 @@ func HostLimits(behavior coverage.Behavior, backend string) []string {
 	if backend == "" {
 		return limits
 	}
-	if behavior == coverage.Network || behavior == coverage.Protocol {
+	if behavior == coverage.Network || behavior == coverage.Protocol || behavior == coverage.Flow {
 		limits = append(limits, "kernel-packet")
 	}
 	return append(limits, "pod-cgroup")

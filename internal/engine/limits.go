@@ -19,6 +19,8 @@ func Limits(behavior coverage.Behavior, backend string) []string {
 		return []string{"packet-socket", "inherited-socket", "encrypted-dns", "other-port", "local-resolver"}
 	case coverage.Ingress:
 		return []string{"packet-socket", "inherited-socket", "other-transport", "older-exchange"}
+	case coverage.Flow:
+		return []string{"packet-socket", "inherited-socket", "lingering-data"}
 	case coverage.Syscall:
 		return []string{"seccomp", "io-uring"}
 	case coverage.Link:

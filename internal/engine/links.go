@@ -10,8 +10,10 @@ import (
 )
 
 // cgroupHooks returns the programs that go on a subject's cgroup. DNS is first, so that names are
-// being learned by the time that they are asked for.
-func cgroupHooks() []bpf.Hooks { return []bpf.Hooks{bpf.DNS, bpf.Cgroup, bpf.Protocols, bpf.Ingress} }
+// being learned by the time that they are asked for. Traffic is last, and is not pinned.
+func cgroupHooks() []bpf.Hooks {
+	return []bpf.Hooks{bpf.DNS, bpf.Cgroup, bpf.Protocols, bpf.Ingress, bpf.Traffic}
+}
 
 func (s *Subject) linksOf(hooks bpf.Hooks) *bpf.Links {
 	return &s.links[slices.Index(cgroupHooks(), hooks)]
@@ -24,6 +26,7 @@ func (e *Engine) link(s *Subject, hooks bpf.Hooks) error {
 	}
 	source := e.attached[map[bpf.Hooks]coverage.Source{
 		bpf.DNS: coverage.DNSQuery, bpf.Cgroup: coverage.EgressObserve, bpf.Protocols: coverage.EgressObserve, bpf.Ingress: coverage.IngressObserve,
+		bpf.Traffic: coverage.NetworkFlows,
 	}[hooks]]
 	if source == nil {
 		return nil

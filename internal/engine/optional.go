@@ -10,7 +10,7 @@ import (
 
 // OptionalBehaviors returns those whose sources run only while they are wanted.
 func OptionalBehaviors() []coverage.Behavior {
-	return []coverage.Behavior{coverage.Syscall, coverage.Capability, coverage.Ingress, coverage.Link}
+	return []coverage.Behavior{coverage.Syscall, coverage.Capability, coverage.Ingress, coverage.Link, coverage.Flow}
 }
 
 func isOptional(source coverage.Source) bool {
@@ -24,6 +24,7 @@ func (e *Engine) optionalSources() []supervisor.Source {
 		e.source(coverage.CapabilityTrace, coverage.OpenExecObserve, []string{string(bpf.Fexit), string(bpf.Tracepoint)}),
 		e.source(coverage.IngressObserve, "", []string{string(bpf.Cgroup)}),
 		e.source(coverage.LinkTrace, coverage.OpenExecObserve, []string{string(bpf.Tracepoint)}),
+		e.source(coverage.NetworkFlows, "", []string{string(bpf.Cgroup)}),
 	}
 	for i := range sources {
 		sources[i].Optional = true

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/sightline-runtime/sightline/bpf"
 	"github.com/sightline-runtime/sightline/coverage"
 )
 
@@ -25,7 +26,8 @@ func (e *Engine) pin(s *Subject) {
 	if !e.pinning() || s.armed == nil {
 		return
 	}
-	if err := e.opts.Pins.PinSubject(s.cgroup, s.links[:]); e.pinErr == nil {
+	// Counts of traffic that nobody will read are not worth their cost.
+	if err := e.opts.Pins.PinSubject(s.cgroup, s.links[:slices.Index(cgroupHooks(), bpf.Traffic)]); e.pinErr == nil {
 		e.pinErr = err
 	}
 }

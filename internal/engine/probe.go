@@ -133,7 +133,7 @@ func canaryWatches() watch.Set {
 	for i := range watches {
 		watches[i].Watcher = nobody{}
 	}
-	return watch.Set{Watches: watches}
+	return watch.Set{Watches: append(watches, watch.Watch{Behavior: coverage.Flow})}
 }
 
 // nobody stands in for a watcher of the canary, whose events are never delivered.
@@ -155,6 +155,10 @@ func (a *attachment) Probe(ctx context.Context) error {
 	e.mu.Lock()
 	bird, armed := e.canary, e.prober.armed
 	e.mu.Unlock()
+
+	if a.hooks == bpf.Traffic {
+		return a.probeTraffic(ctx, bird)
+	}
 
 	began := host.Uptime()
 	checks, err := perform(ctx, bird, a.checks(strconv.FormatInt(int64(began), 10)))

@@ -63,8 +63,10 @@ func newRuleset(name string, armed rootfs.Armed, watches watch.Set, root rootfs.
 		if w.Serves != "" {
 			r.observe(name, w.Serves, append(w.Needs(), w.Serves.Source()))
 		}
-		stream := StreamOf(w.Behavior)
-		r.watchers[stream] = append(r.watchers[stream], slices.Repeat([]int{i}, bitsOf(w))...)
+		if bits := bitsOf(w); bits > 0 {
+			stream := StreamOf(w.Behavior)
+			r.watchers[stream] = append(r.watchers[stream], slices.Repeat([]int{i}, bits)...)
+		}
 	}
 	return r
 }
@@ -117,6 +119,8 @@ func (r *ruleset) hookedBy(hooks bpf.Hooks) []coverage.Key {
 			return key.Behavior != coverage.Protocol
 		case bpf.Ingress:
 			return key.Behavior != coverage.Ingress
+		case bpf.Traffic:
+			return key.Behavior != coverage.Flow
 		default:
 			return !r.rests(key, coverage.DNSQuery)
 		}

@@ -50,6 +50,8 @@ func (e *Engine) source(name, needs coverage.Source, backends []string) supervis
 				a.hooks = bpf.Linking
 			case coverage.IngressObserve:
 				a.hooks = bpf.Ingress
+			case coverage.NetworkFlows:
+				a.hooks = bpf.Traffic
 			case coverage.CapabilityTrace:
 				if a.hooks == bpf.Tracepoint {
 					a.hooks = bpf.Capable
@@ -89,6 +91,9 @@ func (a *attachment) load() (err error) {
 
 	e.mu.Lock()
 	e.attached[a.source], a.loaded = a, time.Now()
+	if a.hooks == bpf.Traffic {
+		e.metering = newMetering()
+	}
 	err = errors.Join(e.arm(e.prober), e.hold())
 	for hooks := range a.perCgroup() {
 		err = errors.Join(err, e.link(e.prober, hooks))
@@ -131,6 +136,12 @@ func diagnose(err error) coverage.Cause {
 
 // Listen implements supervisor.Attachment.
 func (a *attachment) Listen() (func(context.Context) error, error) {
+	if a.hooks == bpf.Traffic { // whose counts are taken with each canary
+		return func(ctx context.Context) error {
+			<-ctx.Done()
+			return ctx.Err()
+		}, nil
+	}
 	reader, err := a.kernel.NewReader(a.hooks)
 	if err != nil {
 		return nil, err
@@ -143,6 +154,9 @@ func (a *attachment) Listen() (func(context.Context) error, error) {
 
 // drain returns once the events that are in the ring now have been handled.
 func (a *attachment) drain(ctx context.Context) error {
+	if a.hooks == bpf.Traffic {
+		return nil
+	}
 	reader := a.reader.Load()
 	if reader == nil {
 		return fmt.Errorf("drain ring: %s has no reader yet", a.source)
@@ -172,6 +186,10 @@ func (a *attachment) Close() error {
 		default:
 			errs = append(errs, l.Remove())
 		}
+	}
+	if a.hooks == bpf.Traffic {
+		errs = append(errs, e.takeCounts())
+		e.metering = nil
 	}
 	if a.protocols != nil {
 		errs = append(errs, a.protocols.Close())

@@ -60,7 +60,7 @@ type Subject struct {
 	marked    bool
 	bindings  []bpf.Binding // the last is in force; the others have counts left to collect
 	bound     time.Time
-	links     [4]bpf.Links // in the order of cgroupHooks
+	links     [5]bpf.Links // in the order of cgroupHooks
 	guard     *guard
 	raised    map[coverage.Key]coverage.Reason
 	reviewed  time.Time
@@ -242,7 +242,7 @@ func (e *Engine) disarm(ctx context.Context, subjects []*Subject) error {
 	}
 
 	// What cannot be drained or read shows below, as unaccounted.
-	err = errors.Join(e.drain(ctx), e.collectRepeats())
+	err = errors.Join(e.drain(ctx), e.collectRepeats(), e.takeCounts(subjects...))
 	for i, s := range subjects {
 		e.books.releaseExecsOf(s)
 		e.books.post(s, tallies[i], read)

@@ -38,6 +38,13 @@ const (
 func TestMain(m *testing.M) {
 	helper.Serve(helper.Canary, canary.Main)
 	helper.Serve(helper.Launcher, launch.CommandMain)
+	if address := os.Getenv(sendVariable); address != "" {
+		if err := sendOne(address); err != nil {
+			fmt.Fprintln(os.Stderr, err)
+			os.Exit(1)
+		}
+		return
+	}
 	m.Run()
 }
 

@@ -72,6 +72,10 @@ func (r *ruleset) compile(d depth) (bpf.Rules, error) {
 		return rules, err
 	}
 	for i, w := range r.watches.Watches {
+		if w.Behavior == coverage.Flow {
+			rules.Remember = true
+			continue
+		}
 		stream := StreamOf(w.Behavior)
 		if r.firstWatchBit(stream)+len(r.watchers[stream]) > bpf.MaxPolicies {
 			return rules, fmt.Errorf("%w for so many policies, exceptions and detection rules on %s: they share %d places, and a rule for opens may take %d",

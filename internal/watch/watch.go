@@ -18,6 +18,8 @@ type Watch struct {
 	// Watcher is nil for a behavior that is to be covered, but of which nothing is wanted yet.
 	Watcher  finding.Watcher
 	Behavior coverage.Behavior
+	// Meter takes the place of all else in a watch on flow.
+	Meter Meter
 	// Serves, if set, is a sensor's behavior that rests on the watch, and so shares its gaps.
 	Serves coverage.Behavior
 	// Only is every operation if it is empty. Its paths are resolved in the subject's root, like a
@@ -61,7 +63,7 @@ type Path struct {
 // Needs returns the sources that the watch rests on.
 func (w Watch) Needs() []coverage.Source {
 	needs := w.Behavior.Needs(coverage.Observation)
-	if w.Behavior == coverage.Network && (w.Domains ||
+	if w.Behavior == coverage.Flow || w.Behavior == coverage.Network && (w.Domains ||
 		slices.ContainsFunc(w.Only.Peers, policy.Network.IsDomain) || slices.ContainsFunc(w.Known.Peers, policy.Network.IsDomain)) {
 		return append(needs, coverage.DNSQuery)
 	}

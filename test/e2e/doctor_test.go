@@ -81,7 +81,7 @@ func (h health) checkBlind(t *testing.T, reason string, words ...string) {
 func testDoctor(t *testing.T, m machine) {
 	sources := map[string]string{
 		fileSource: m.backend, argsSource: tracepoint, networkSource: "cgroup", dnsSource: "cgroup",
-		"syscall-trace": tracepoint, "ingress-observe": "cgroup", linkSource: tracepoint,
+		"syscall-trace": tracepoint, "ingress-observe": "cgroup", linkSource: tracepoint, "network-flows": "cgroup",
 	}
 	enforcers := map[behavior]string{opens: m.backend, execs: m.backend, network: "cgroup", "protocol": "cgroup"}
 	if m.backend == tracepoint {
