@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
+	"slices"
 	"testing"
 
 	"golang.org/x/net/dns/dnsmessage"
@@ -37,11 +38,15 @@ func BenchmarkKernel(b *testing.B) {
 		{"domain", reaching("*.example.test"), []bpf.Hooks{bpf.Cgroup, bpf.DNS}},
 		{"protocol", protocols(enforce, only(policy.Protocol{Kind: policy.DNS})), []bpf.Hooks{bpf.Protocols}},
 		{"dns", expecting(name), []bpf.Hooks{bpf.DNS}},
+		{name: "flows", hooks: []bpf.Hooks{bpf.DNS, bpf.Traffic}},
 	} {
 		b.Run(tc.name, func(b *testing.B) {
 			group, enter := confine(b)
 			if tc.hooks != nil {
-				newRig(b, group, tc.hooks[0], tc.hooks[1:]...).apply(policy.Set{tc.policy})
+				r := newRig(b, group, tc.hooks[0], tc.hooks[1:]...)
+				if r.apply(policy.Set{tc.policy}); slices.Contains(tc.hooks, bpf.Traffic) {
+					must(b, r.subject.Rebind(r.binding+1, bpf.Rules{Remember: true}))
+				}
 			}
 			b.Run("lookup", func(b *testing.B) {
 				enter(b)

@@ -20,7 +20,7 @@ func Limits(behavior coverage.Behavior, backend string) []string {
 	case coverage.Ingress:
 		return []string{"packet-socket", "inherited-socket", "other-transport", "older-exchange"}
 	case coverage.Flow:
-		return []string{"packet-socket", "inherited-socket", "lingering-data"}
+		return []string{"packet-socket", "inherited-socket", "forwarded-packet"}
 	case coverage.Syscall:
 		return []string{"seccomp", "io-uring"}
 	case coverage.Link:

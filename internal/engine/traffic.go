@@ -65,6 +65,7 @@ func (e *Engine) takeCounts(leaving ...*Subject) error {
 			e.opts.Ledger.Record(key, coverage.CauseOf(fmt.Errorf("collect flows: %w", err), coverage.ReaderFailed), since, time.Time{})
 		}
 		if counts.Lost > 0 {
+			e.opts.Ledger.Count(coverage.NetworkFlows, coverage.Events{Observed: counts.Lost, Dropped: map[coverage.DropReason]uint64{coverage.RingFull: counts.Lost}})
 			e.opts.Ledger.Record(key, coverage.Cause{
 				Reason:  coverage.CapacityExceeded,
 				Message: fmt.Sprintf("the kernel had no room to count %d packets; a subject may have %d flows in a round", counts.Lost, bpf.CountBudget),

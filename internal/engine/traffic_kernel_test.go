@@ -230,7 +230,7 @@ func TestKernelTraffic(t *testing.T) {
 		})
 
 		exchange(t, mustDial(t, "udp", "127.0.0.1:7006"), listenUDP(t, "127.0.0.1:7006"), []byte("last"), []byte("words"))
-		g.finish()
+		must(t, g.engine.Finish(t.Context(), g.subject))
 		hasFlow(t, g.sums(t), "outbound udp 127.0.0.1:7006", self, 1, 4, 5)
 	})
 }
@@ -253,8 +253,8 @@ func testTooManyPeers(t *testing.T, g *gauge) {
 		t.Errorf("got %d flows, want %d", len(sums), bpf.CountBudget)
 	}
 	g.hasGaps("flow observation CapacityExceeded")
-	if gaps := fmt.Sprint(g.ledger.Gaps()); !strings.Contains(gaps, fmt.Sprintf("count %d packets", extra)) {
-		t.Errorf("want a gap for %d packets: %s", extra, gaps)
+	if packets := g.events(coverage.NetworkFlows); packets.Dropped[coverage.RingFull] != extra {
+		t.Errorf("got %+v, want %d packets dropped", packets, extra)
 	}
 }
 

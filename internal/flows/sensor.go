@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/sightline-runtime/sightline/coverage"
+	"github.com/sightline-runtime/sightline/internal/finding"
 	"github.com/sightline-runtime/sightline/internal/instant"
 	"github.com/sightline-runtime/sightline/internal/sensor"
 	"github.com/sightline-runtime/sightline/internal/supervisor"
@@ -159,13 +160,22 @@ func (s *Sensor) reportIf(ready func(*flow) bool) {
 			return false
 		}
 		s.held--
-		if s.setting.Report(f.violation()) {
-			s.reported++
-		} else {
-			s.dropped++
-		}
+		s.account(f.Volume, s.setting.Report(f.violation()))
 		return true
 	})
+}
+
+// account counts a flow that leaves the sensor. The source's events are packets, as the kernel's losses are.
+func (s *Sensor) account(volume finding.Volume, reported bool) {
+	events := coverage.Events{Observed: volume.PacketsSent + volume.PacketsReceived}
+	if reported {
+		s.reported++
+		events.Delivered = events.Observed
+	} else {
+		s.dropped++
+		events.Dropped = map[coverage.DropReason]uint64{coverage.FindingsFull: events.Observed}
+	}
+	s.setting.Ledger.Count(coverage.NetworkFlows, events)
 }
 
 // Behind implements sensor.Lagging.

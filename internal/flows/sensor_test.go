@@ -104,7 +104,7 @@ func sent(peer string, pid uint32, args ...string) watch.Usage {
 	return watch.Usage{
 		Route:   watch.Route{Direction: finding.Outbound, Transport: "tcp", Peer: netip.MustParseAddrPort(peer)},
 		Process: &finding.Process{PID: pid, Comm: "curl", Args: args}, First: time.Now(), Last: time.Now(),
-		Volume: finding.Volume{Connections: 1, BytesSent: 10, BytesReceived: 20},
+		Volume: finding.Volume{Connections: 1, BytesSent: 10, BytesReceived: 20, PacketsSent: 1},
 	}
 }
 
@@ -256,6 +256,9 @@ func TestANoisySubjectLosesOnlyItsOwn(t *testing.T) {
 		all := uint64(first + len(b.after(time.Minute)))
 		if done := b.Work().Done; first != batchSize || all != nodeFlows+2*reservedFlows || done["reported"] != all || all+done["dropped"] != 5*(subjectFlows+1)+reservedFlows {
 			t.Errorf("it reported %d flows at once and %d in all, and counts %v", first, all, done)
+		}
+		if packets := b.ledger.Sources()[0].Events; packets.Delivered != all || packets.Observed != all+packets.Dropped[coverage.FindingsFull] || packets.Observed == all {
+			t.Errorf("the ledger counts %+v", packets)
 		}
 	})
 }

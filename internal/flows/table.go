@@ -56,7 +56,7 @@ func (t *table) Count(usage []watch.Usage) {
 	var lostSince time.Time
 	for _, u := range usage {
 		if !t.add(u) {
-			s.dropped++
+			s.account(u.Volume, false)
 			lostSince = instant.First(lostSince, u.First)
 		}
 	}
