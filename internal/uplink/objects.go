@@ -53,7 +53,8 @@ func metadataOf(ctx context.Context, request *rest.Request) (metav1.ObjectMeta, 
 func (u *Uplink) reportExists(ctx context.Context) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	_, err := metadataOf(ctx, u.reports.Get().Resource(reports).Name(u.opts.Name))
+	const fromCache = "0" // or each check would read the whole report from etcd
+	_, err := metadataOf(ctx, u.reports.Get().Resource(reports).Name(u.opts.Name).Param("resourceVersion", fromCache))
 	if apierrors.IsNotFound(err) {
 		return false, nil
 	}

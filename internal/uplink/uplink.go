@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
@@ -62,6 +63,10 @@ type Uplink struct {
 	core, nodes, leases, reports rest.Interface
 	// learning has a rate limit of its own, so that no share holds a report up.
 	learning rest.Interface
+	// specs has none: it makes one request at a time, and a policy waits for each.
+	specs rest.Interface
+	// outlines reads metadata alone.
+	outlines metadata.Interface
 
 	// heard is when the last request that succeeded was made.
 	heard atomic.Pointer[time.Time]
@@ -86,6 +91,7 @@ func New(opts Options) (*Uplink, error) {
 	for client, version := range map[*rest.Interface]schema.GroupVersion{
 		&u.core: corev1.SchemeGroupVersion, &u.nodes: nodev1.SchemeGroupVersion,
 		&u.leases: coordinationv1.SchemeGroupVersion, &u.reports: v1alpha1.GroupVersion(), &u.learning: v1alpha1.GroupVersion(),
+		&u.specs: v1alpha1.GroupVersion(),
 	} {
 		config := rest.CopyConfig(opts.Config)
 		config.GroupVersion, config.APIPath = &version, "/apis"
@@ -93,9 +99,15 @@ func New(opts Options) (*Uplink, error) {
 		if version.Group == "" {
 			config.APIPath, config.AcceptContentTypes = "/api", runtime.ContentTypeProtobuf+","+runtime.ContentTypeJSON
 		}
+		if client == &u.specs {
+			config.QPS = -1
+		}
 		if *client, err = rest.RESTClientForConfigAndClient(config, httpClient); err != nil {
 			return nil, fmt.Errorf("set up the API client: %w", err)
 		}
+	}
+	if u.outlines, err = metadata.NewForConfigAndClient(opts.Config, httpClient); err != nil {
+		return nil, fmt.Errorf("set up the API client: %w", err)
 	}
 	return u, nil
 }

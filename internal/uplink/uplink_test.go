@@ -124,6 +124,23 @@ func (r *rig) renewal() {
 	r.await("a renewal", func() bool { return !r.lease().Spec.RenewTime.Equal(before) })
 }
 
+// checkSpecsAreFollowed leaves the policy "all" as it found it, but for its UID.
+func (r *rig) checkSpecsAreFollowed() {
+	sees := func(mode v1alpha1.Mode, generation int64) func() bool {
+		return func() bool {
+			policies := r.cluster()().Policies
+			return len(policies) == 1 && policies[0].Generation == generation && (policies[0].Spec.Mode == v1alpha1.ModeEnforce) == (mode == v1alpha1.ModeEnforce)
+		}
+	}
+	r.must(r.specs.Patch(types.MergePatchType).Resource("runtimepolicies").Name("all").
+		Body([]byte(`{"spec":{"mode":"enforce","podSelector":{}}}`)).Do(r.Context()).Error())
+	r.await("the edit", sees(v1alpha1.ModeEnforce, 2))
+	r.must(r.specs.Delete().Resource("runtimepolicies").Name("all").Do(r.Context()).Error())
+	r.await("the deletion", func() bool { return len(r.cluster()().Policies) == 0 })
+	r.must(r.specs.Post().Resource("runtimepolicies").Body(&v1alpha1.RuntimePolicy{ObjectMeta: metav1.ObjectMeta{Name: "all"}}).Do(r.Context()).Error())
+	r.await("the new policy", sees(v1alpha1.ModeMonitor, 1))
+}
+
 func TestUplink(t *testing.T) {
 	r := &rig{T: t, server: apiserver.New(t), node: &node{changed: make(chan struct{}, 1)}}
 	r.must(r.server.InstallCRDs(t.Context(), "../../charts/sightline/crd-manifests"))
@@ -159,6 +176,8 @@ func TestUplink(t *testing.T) {
 	if report := r.report(); report.Status.Revision != 1 || report.OwnerReferences[0].Name != "here" || r.lease().Annotations[heartbeat.RevisionKey] != "run/1" {
 		t.Errorf("report = %+v\nlease = %+v", report, r.lease())
 	}
+
+	r.checkSpecsAreFollowed()
 
 	// The controller records the gap and writes statuses, as the kubelet does. None calls for a write or wakes the node.
 	_, err = r.patchLease(ctx, map[string]*string{heartbeat.RecordedKey: new("run/1")}, coordinationv1.LeaseSpec{})

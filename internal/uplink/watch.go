@@ -81,10 +81,10 @@ func (u *Uplink) follow(ctx context.Context) error {
 	reflectInto(ctx, v, u.core, "pods", fields.OneTermEqualSelector("spec.nodeName", u.opts.Name), v.pods, newPod)
 	reflectInto(ctx, v, u.core, "namespaces", all, v.namespaces, func(n *corev1.Namespace) labels.Set { return labels.Merge(n.Labels, nil) })
 	reflectInto(ctx, v, u.nodes, "runtimeclasses", all, v.handlers, func(c *nodev1.RuntimeClass) string { return c.Handler })
-	reflectInto(ctx, v, u.reports, "runtimepolicies", all, v.policies, func(rp *v1alpha1.RuntimePolicy) *v1alpha1.RuntimePolicy {
+	reflectSpecs(ctx, u, v, "runtimepolicies", v.policies, func(rp *v1alpha1.RuntimePolicy) *v1alpha1.RuntimePolicy {
 		return &v1alpha1.RuntimePolicy{ObjectMeta: lasting(rp.ObjectMeta), Spec: rp.Spec}
 	})
-	reflectInto(ctx, v, u.reports, "detectionrules", all, v.rules, func(r *v1alpha1.DetectionRule) *v1alpha1.DetectionRule {
+	reflectSpecs(ctx, u, v, "detectionrules", v.rules, func(r *v1alpha1.DetectionRule) *v1alpha1.DetectionRule {
 		return &v1alpha1.DetectionRule{ObjectMeta: lasting(r.ObjectMeta), Spec: r.Spec}
 	})
 	reflectInto(ctx, v, u.core, "nodes", named(u.opts.Name), v.nodes, func(n *corev1.Node) workload.Node {
@@ -149,8 +149,12 @@ type object[T any] interface {
 func reflectInto[T any, O object[T], Kept any](
 	ctx context.Context, v *view, client rest.Interface, resource string, selector fields.Selector, into map[string]Kept, keep func(O) Kept,
 ) {
-	// A reflector retries some errors by itself, for ever and in silence.
 	source := cache.NewListWatchFromClient(client, resource, metav1.NamespaceAll, selector)
+	v.reflect(ctx, resource, source, O(new(T)), &store[O, Kept]{view: v, kept: into, keep: keep})
+}
+
+func (v *view) reflect(ctx context.Context, resource string, source *cache.ListWatch, kind runtime.Object, into cache.ReflectorStore) {
+	// A reflector retries some errors by itself, for ever and in silence.
 	open := source.WatchFuncWithContext
 	source.WatchFuncWithContext = func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 		w, err := open(ctx, options)
@@ -159,7 +163,7 @@ func reflectInto[T any, O object[T], Kept any](
 		}
 		return w, err
 	}
-	reflector := cache.NewReflectorWithOptions(source, O(new(T)), &store[O, Kept]{view: v, kept: into, keep: keep}, cache.ReflectorOptions{Name: resource})
+	reflector := cache.NewReflectorWithOptions(source, kind, into, cache.ReflectorOptions{Name: resource})
 	v.running.Go(func() {
 		// It also returns, for a new list, when the server no longer has the version that it is at.
 		for ctx.Err() == nil {
