@@ -18,27 +18,35 @@ import (
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
 )
 
-// countsEvery spaces the writes that change only counts and messages. Each wakes every agent's watch.
-const countsEvery = 2 * time.Second
+// The API server tells every agent of each write, so those that change no condition are spaced out.
+const (
+	// countsEvery is the least time between those that change only counts of pods, and messages.
+	countsEvery = 2 * time.Second
+	// perWatchEvent holds them all to 4,000 events a second: 50 policies on 1,000 nodes each wait 12.5 s at most.
+	perWatchEvent = time.Second / 4000
+)
 
-// writeStatuses reports whether every policy now says what it should, but for counts that will follow.
+// writeStatuses reports whether every policy now says what it should, but for details that will follow.
 func (l *leader) writeStatuses(ctx context.Context, policies []knownPolicy, now time.Time) (current bool, err error) {
 	if !l.outdated {
 		return true, nil
 	}
-	maps.DeleteFunc(l.written, func(_ types.UID, t time.Time) bool { return now.Sub(t) >= countsEvery })
+	perWrite := time.Duration(len(l.fleet.Nodes)) * perWatchEvent
+	longest := max(countsEvery, time.Duration(len(policies))*perWrite)
+	maps.DeleteFunc(l.written, func(_ types.UID, t time.Time) bool { return now.Sub(t) >= longest })
+	spacing := time.Duration(len(l.written)) * perWrite
 	current, l.outdated = true, false
 	const patience = 3
 	var failures []error
 	for i, known := range policies {
 		object := known.object
 		status := l.scope.Status(i, l.fleet, object.Status.Conditions, now)
-		_, recent := l.written[object.UID]
+		age := now.Sub(l.written[object.UID])
 		switch {
 		case equality.Semantic.DeepEqual(&status, &object.Status):
 		case l.undecided && !urgent(&object.Status, &status), len(failures) >= patience:
 			current = false
-		case recent && sameVerdict(&object.Status, &status):
+		case mayWait(&object.Status, &status, age, spacing):
 			l.outdated = true
 		default:
 			began := time.Now()
@@ -67,14 +75,18 @@ func urgent(old, next *v1alpha1.RuntimePolicyStatus) bool {
 	})
 }
 
-// sameVerdict reports whether two statuses name the same troubles.
-func sameVerdict(a, b *v1alpha1.RuntimePolicyStatus) bool {
+// mayWait reports whether a status is too young to be replaced by one that differs only in detail.
+func mayWait(old, next *v1alpha1.RuntimePolicyStatus, age, spacing time.Duration) bool {
 	condition := func(a, b metav1.Condition) bool {
 		return a.Type == b.Type && a.Status == b.Status && a.Reason == b.Reason
 	}
+	if old.ObservedGeneration != next.ObservedGeneration || !slices.EqualFunc(old.Conditions, next.Conditions, condition) {
+		return false
+	}
 	unhealthy := func(a, b v1alpha1.Unhealthy) bool { return a.Name == b.Name && a.Reason == b.Reason }
-	return a.ObservedGeneration == b.ObservedGeneration && a.Nodes == b.Nodes && slices.EqualFunc(a.Conditions, b.Conditions, condition) &&
-		slices.EqualFunc(a.UnhealthyNodes, b.UnhealthyNodes, unhealthy) && slices.EqualFunc(a.UnhealthyPods, b.UnhealthyPods, unhealthy)
+	sameTroubles := old.Nodes == next.Nodes &&
+		slices.EqualFunc(old.UnhealthyNodes, next.UnhealthyNodes, unhealthy) && slices.EqualFunc(old.UnhealthyPods, next.UnhealthyPods, unhealthy)
+	return age < spacing || sameTroubles && age < countsEvery
 }
 
 // writeStatus fails with a conflict if the policy has changed since it was read. It sends no spec,
