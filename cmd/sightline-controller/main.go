@@ -28,7 +28,13 @@ import (
 // version is set by the linker in `make build`.
 var version string
 
+// gcPercent suits a heap that is nearly all a lasting copy of the cluster. Go's default would double it.
+const gcPercent = 50
+
 func main() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	err := newCommand().ExecuteContext(ctx)
 	stop()

@@ -5,75 +5,21 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
-	"github.com/sightline-runtime/sightline/internal/judge"
 )
 
 func staticMapper(*rest.Config, *http.Client) (meta.RESTMapper, error) { return mapper(), nil }
-
-func cacheOptions(namespace, daemonSet string) cache.Options {
-	home := map[string]cache.Config{namespace: {}}
-	return cache.Options{
-		SyncPeriod:       new(time.Duration(0)),
-		DefaultTransform: trim,
-		ByObject: map[client.Object]cache.ByObject{
-			&coordinationv1.Lease{}: {Namespaces: home},
-			&appsv1.DaemonSet{}:     {Namespaces: home, Field: fields.OneTermEqualSelector("metadata.name", daemonSet)},
-		},
-	}
-}
-
-// cachedPod stands for a pod in the cache. Even an empty corev1.Pod takes several times as much.
-type cachedPod struct {
-	metav1.ObjectMeta
-	pod *judge.Pod
-}
-
-// trim keeps of an object what the controller reads. It may be given its own result.
-func trim(object any) (any, error) {
-	identity := func(m *metav1.ObjectMeta) metav1.ObjectMeta {
-		return metav1.ObjectMeta{
-			Namespace: m.Namespace, Name: m.Name, UID: m.UID, ResourceVersion: m.ResourceVersion,
-			Generation: m.Generation, CreationTimestamp: m.CreationTimestamp, Labels: m.Labels,
-		}
-	}
-	switch o := object.(type) {
-	case *corev1.Pod:
-		return &cachedPod{identity(&o.ObjectMeta), judge.NewPod(o)}, nil
-	case *corev1.Node:
-		return &corev1.Node{ObjectMeta: identity(&o.ObjectMeta), Spec: corev1.NodeSpec{Taints: o.Spec.Taints}}, nil
-	case *coordinationv1.Lease:
-		o.ManagedFields, o.OwnerReferences = nil, nil
-	case *appsv1.DaemonSet:
-		o.ObjectMeta = identity(&o.ObjectMeta)
-	case *v1alpha1.RuntimePolicy:
-		o.ObjectMeta = identity(&o.ObjectMeta)
-	case *v1alpha1.DetectionRule:
-		o.ObjectMeta = identity(&o.ObjectMeta)
-	case *v1alpha1.Baseline:
-		o.ObjectMeta, o.Status.Content, o.Status.Gaps = identity(&o.ObjectMeta), v1alpha1.BaselineContent{}, nil
-	case *v1alpha1.BaselineShare:
-		o.ObjectMeta, o.Status.Content, o.Status.Gaps = identity(&o.ObjectMeta), v1alpha1.BaselineContent{}, nil
-	case *v1alpha1.NodeCoverage:
-		o.ObjectMeta = identity(&o.ObjectMeta)
-	case *metav1.PartialObjectMetadata:
-		o.ObjectMeta = identity(&o.ObjectMeta)
-	}
-	return object, nil
-}
 
 // watcher subscribes to the informers of one cache.
 type watcher struct {
