@@ -46,6 +46,9 @@ type ClusterRecord struct {
 	// DroppedBefore is set once a gap has been deleted, by retention, the cap or
 	// hand. The time before it may have had gaps that are no longer on record.
 	DroppedBefore *metav1.MicroTime `json:"droppedBefore,omitempty"`
+	// SensorsDroppedBefore is set in its place when the gap cost only sensors
+	// their coverage.
+	SensorsDroppedBefore *metav1.MicroTime `json:"sensorsDroppedBefore,omitempty"`
 	// Retention is how long a gap is kept after it ends.
 	Retention metav1.Duration `json:"retention"`
 	// KnownUp is a time at which a controller was running. If its Lease is

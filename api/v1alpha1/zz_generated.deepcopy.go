@@ -480,6 +480,10 @@ func (in *ClusterRecord) DeepCopyInto(out *ClusterRecord) {
 		in, out := &in.DroppedBefore, &out.DroppedBefore
 		*out = (*in).DeepCopy()
 	}
+	if in.SensorsDroppedBefore != nil {
+		in, out := &in.SensorsDroppedBefore, &out.SensorsDroppedBefore
+		*out = (*in).DeepCopy()
+	}
 	out.Retention = in.Retention
 	in.KnownUp.DeepCopyInto(&out.KnownUp)
 	if in.Uninstalled != nil {

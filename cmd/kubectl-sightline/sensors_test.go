@@ -58,6 +58,9 @@ func TestAttestShowsSensorsApart(t *testing.T) {
 	w.expect(0, "attest -n shop"+period, "covered for 100% of the period (leaving aside 1 gap of sensors)", "ScanSkipped")
 	w.expect(0, "attest -n shop -o html"+period, "Gaps of sensors (1)")
 	w.expect(2, "attest -n blog"+period, "covered for 0% of the period", "ScanSkipped")
+	w.patch(&v1alpha1.ClusterCoverage{ObjectMeta: named("", "cluster")}, micro(`{status: {sensorsDroppedBefore: 5T00:00}}`))
+	w.expect(0, "attest -n shop"+period, "covered for 100% of the period")
+	w.expect(2, "gaps --since 2020-01-04", "history was dropped before 2020-01-05")
 	w.gap("down", coverage.AgentDown, fmt.Sprintf(interval, "flow, open", "shop"))
 	w.expect(1, "attest -n shop"+period, "covered for 75% of the period")
 }

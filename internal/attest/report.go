@@ -105,6 +105,11 @@ func (h History) Evidence(namespace string, now time.Time) Evidence {
 	return e
 }
 
+// SensorsDroppedBefore is where the record is whole from for sensors, if that is later than for all.
+func (h History) SensorsDroppedBefore() time.Time {
+	return timeOr(h.Cluster.SensorsDroppedBefore, time.Time{})
+}
+
 // Report accounts for one period.
 type Report struct {
 	// Namespace is empty for the whole cluster.

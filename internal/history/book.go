@@ -157,7 +157,7 @@ func (b *Book) Settle(now time.Time) {
 	slices.SortFunc(closed, func(x, y *incident) int {
 		return cmp.Or(cmp.Compare(x.end(), y.end()), cmp.Compare(x.meta.Name, y.meta.Name))
 	})
-	for _, in := range closed {
+	for _, in := range b.shedSensors(closed, at(now)) {
 		if b.full() {
 			b.drop(in, at(now))
 		}
@@ -181,8 +181,12 @@ func (b *Book) Deleted(object *metav1.ObjectMeta, now time.Time) {
 
 // drop forgets a closed incident, and says so.
 func (b *Book) drop(in *incident, now instant) {
-	if end := min(in.end(), now); end > b.droppedBefore() {
-		b.cluster.Status.DroppedBefore, b.clusterDirty = end.pointer(), true
+	before := &b.cluster.Status.DroppedBefore
+	if in.ofSensors() {
+		before = &b.cluster.Status.SensorsDroppedBefore
+	}
+	if end := min(in.end(), now); end > from(*before) {
+		*before, b.clusterDirty = end.pointer(), true
 	}
 	for _, p := range in.pieces {
 		page := b.page(p.node)

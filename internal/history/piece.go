@@ -132,7 +132,7 @@ func (b *Book) remove(pc *piece) {
 
 // addClosed files a closed piece, unless it is on record or lies in history that was dropped.
 func (b *Book) addClosed(pc *piece) {
-	if pc.end <= b.droppedBefore() {
+	if pc.end <= b.droppedBefore() || pc.ofSensors() && pc.end <= from(b.cluster.Status.SensorsDroppedBefore) {
 		return
 	}
 	for _, known := range b.page(pc.node).closed[pc.start] {

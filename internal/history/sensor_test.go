@@ -47,3 +47,31 @@ func TestSensorsSecondsOfAHost(t *testing.T) {
 		t.Errorf("got %v, and the meter holds %v", b.Seconds(), b.meter.nodes)
 	}
 }
+
+func TestSensorsGapsDoNotPushOutThoseOfPolicies(t *testing.T) {
+	b := emptyBook()
+	b.limits.MaxGaps = 4
+	record := func(hour int, reason coverage.Reason, lost ...coverage.Behavior) {
+		report := &v1alpha1.NodeReport{Gaps: []v1alpha1.GapReport{{
+			Reason: reason, Unobserved: lost, Containers: []v1alpha1.ContainerRef{{Namespace: "shop", Pod: "web", Container: "app"}},
+			Start: metav1.NewMicroTime(second(3600 * hour)), End: new(metav1.NewMicroTime(second(3600*hour + 1))),
+		}}}
+		b.Record(&judge.NodeVerdict{Name: "a", Report: report}, second(3600*hour+2))
+		b.Settle(second(3600*hour + 2))
+	}
+	want := func(dropped, ofSensors string) {
+		t.Helper()
+		if status := b.cluster.Status; len(b.incidents) != 4 || seconds(status.DroppedBefore) != dropped || seconds(status.SensorsDroppedBefore) != ofSensors {
+			t.Errorf("dropped before %q, and of sensors %q, leaving %s", seconds(status.DroppedBefore), seconds(status.SensorsDroppedBefore), b)
+		}
+	}
+	record(0, coverage.AgentDown, coverage.Malware, coverage.Open)
+	for hour := 1; hour <= 10; hour++ {
+		record(hour, coverage.ScanSkipped, coverage.Malware)
+	}
+	want("", "25201")
+	record(11, coverage.AttachFailed, coverage.Open)
+	want("", "28801")
+	record(12, coverage.AttachFailed, coverage.Open) // the sensors keep their half
+	want("1", "28801")
+}

@@ -55,7 +55,8 @@ func Open(ctx context.Context, o Options, now time.Time) (*Store, error) {
 	}
 	cluster.Status = v1alpha1.ClusterRecord{
 		Namespace: o.Namespace, DaemonSet: o.DaemonSet, HistoryStart: before.HistoryStart, DroppedBefore: before.DroppedBefore,
-		Retention: metav1.Duration{Duration: o.Retention}, KnownUp: before.KnownUp,
+		SensorsDroppedBefore: before.SensorsDroppedBefore,
+		Retention:            metav1.Duration{Duration: o.Retention}, KnownUp: before.KnownUp,
 	}
 	if first {
 		cluster.Status.KnownUp = before.HistoryStart

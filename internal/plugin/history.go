@@ -41,6 +41,7 @@ func (p Plugin) Gaps(ctx context.Context, since Moment) (Verdict, error) {
 	}
 	now := p.Client.Now().Truncate(time.Second)
 	evidence := history.Evidence(p.Namespace, now)
+	evidence.DroppedBefore = instant.Latest(evidence.DroppedBefore, history.SensorsDroppedBefore())
 	start := cmp.Or(since.resolve(now), now.Add(-24*time.Hour))
 	if !start.Before(now) {
 		return CouldNotTell, fmt.Errorf("--since %s is not in the past", attest.Clock(start))

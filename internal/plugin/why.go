@@ -92,9 +92,9 @@ func (p Plugin) Why(ctx context.Context, name string) (Verdict, error) {
 		w.addGaps(history, pod)
 		evidence := history.Evidence(pod.Namespace, snapshot.Now)
 		recorded := instant.Latest(evidence.Installed, evidence.DroppedBefore)
-		ruled, sensed := instant.Latest(recorded, w.expectedSince(pod, snapshot)), recorded
+		ruled, sensed := instant.Latest(recorded, w.expectedSince(pod, snapshot)), instant.Latest(recorded, history.SensorsDroppedBefore())
 		if snapshot.DaemonSet != nil {
-			sensed = instant.Latest(recorded, snapshot.DaemonSet.CreationTimestamp.Time, apiread.LastWrite(snapshot.DaemonSet, "spec"))
+			sensed = instant.Latest(sensed, snapshot.DaemonSet.CreationTimestamp.Time, apiread.LastWrite(snapshot.DaemonSet, "spec"))
 		}
 		w.addContainers(judged, ruled, sensed, snapshot.Now)
 	}

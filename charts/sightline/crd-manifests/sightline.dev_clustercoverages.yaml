@@ -93,6 +93,12 @@ spec:
               retention:
                 description: Retention is how long a gap is kept after it ends.
                 type: string
+              sensorsDroppedBefore:
+                description: |-
+                  SensorsDroppedBefore is set in its place when the gap cost only sensors
+                  their coverage.
+                format: date-time
+                type: string
               uninstalled:
                 description: Uninstalled is when Sightline was removed. The next installation
                   clears it.
