@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"io"
@@ -21,7 +20,7 @@ import (
 	"golang.org/x/net/dns/dnsmessage"
 
 	"github.com/sightline-runtime/sightline/coverage"
-	"github.com/sightline-runtime/sightline/internal/finding"
+	reported "github.com/sightline-runtime/sightline/internal/finding"
 	"github.com/sightline-runtime/sightline/internal/standalone"
 )
 
@@ -48,7 +47,7 @@ func testFlowFlags(t *testing.T, m machine) {
 type flowReceiver struct {
 	t             *testing.T
 	mu            sync.Mutex
-	refused, kept []finding.Record
+	refused, kept []reported.Record
 }
 
 func (r *flowReceiver) ServeHTTP(w http.ResponseWriter, request *http.Request) {
@@ -56,8 +55,8 @@ func (r *flowReceiver) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	if err != nil {
 		return // the agent gave up, and sends it again
 	}
-	var batch []finding.Record
-	if err := json.NewDecoder(bytes.NewReader(body)).Decode(&batch); err != nil {
+	var batch []reported.Record
+	if err := json.Unmarshal(body, &batch); err != nil {
 		r.t.Errorf("%v in %s", err, body)
 	}
 	r.mu.Lock()
@@ -70,7 +69,7 @@ func (r *flowReceiver) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	r.kept = append(r.kept, batch...)
 }
 
-func (r *flowReceiver) find(matches func(finding.Record) bool) (found finding.Record, ok bool) {
+func (r *flowReceiver) find(matches func(reported.Record) bool) (found reported.Record, ok bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if i := slices.IndexFunc(r.kept, matches); i >= 0 {
@@ -80,11 +79,11 @@ func (r *flowReceiver) find(matches func(finding.Record) bool) (found finding.Re
 }
 
 // flow waits for one that has sent or received data.
-func (r *flowReceiver) flow(target string) (found finding.Record) {
+func (r *flowReceiver) flow(target string) (found reported.Record) {
 	r.t.Helper()
 	await(r.t, "the flow "+target, func() (ok bool) {
-		found, ok = r.find(func(f finding.Record) bool {
-			return f.Kind == finding.KindFlow && f.Target == target && f.Traffic.BytesSent+f.Traffic.BytesReceived > 0
+		found, ok = r.find(func(f reported.Record) bool {
+			return f.Kind == reported.KindFlow && f.Target == target && f.Traffic.BytesSent+f.Traffic.BytesReceived > 0
 		})
 		return ok
 	})
@@ -157,28 +156,28 @@ func testFlows(t *testing.T, m machine) {
 
 	out := receiver.flow("127.0.1.1:7000")
 	equal(t, "the client", []any{int(out.Process.PID), out.Process.Path, out.Process.Args}, []any{nc.Process.Pid, m.kit.busybox(), nc.Args})
-	equal(t, "its peer", out.Traffic.PeerName, finding.PeerName{Name: "api.example.test", NameSource: finding.FromDNS})
+	equal(t, "its peer", out.Traffic.PeerName, reported.PeerName{Name: "api.example.test", NameSource: reported.FromDNS})
 	in := receiver.flow("tcp/7000")
 	equal(t, "the server", int(in.Process.PID), os.Getpid())
-	equal(t, "its direction", in.Traffic.Direction, finding.Inbound)
+	equal(t, "its direction", in.Traffic.Direction, reported.Inbound)
 
 	// On a busy machine the resolver can miss a lookup's 2 s, so the peer is talked to until it has its name.
 	await(t, "a reverse name", func() bool {
 		send("[2001:db8:1::1]:7001")
-		_, ok := receiver.find(func(f finding.Record) bool {
-			return f.Target == "[2001:db8:1::1]:7001" && f.Traffic.PeerName == finding.PeerName{Name: "reverse.example.test", NameSource: finding.FromReverse}
+		_, ok := receiver.find(func(f reported.Record) bool {
+			return f.Target == "[2001:db8:1::1]:7001" && f.Traffic.PeerName == reported.PeerName{Name: "reverse.example.test", NameSource: reported.FromReverse}
 		})
 		return ok
 	})
 	silent := receiver.flow("[2001:db8:2::1]:7001").Traffic
-	if silent.Name != "" || silent.NameError == "" || silent.Volume != (finding.Volume{Connections: 1, BytesSent: 4, PacketsSent: 1}) {
+	if silent.Name != "" || silent.NameError == "" || silent.Volume != (reported.Volume{Connections: 1, BytesSent: 4, PacketsSent: 1}) {
 		t.Errorf("a peer that the resolver is silent about has %+v", silent)
 	}
 	receiver.mu.Lock()
 	refused := receiver.refused
 	receiver.mu.Unlock()
 	for _, first := range refused {
-		if _, ok := receiver.find(func(f finding.Record) bool { return f.ID == first.ID }); !ok {
+		if _, ok := receiver.find(func(f reported.Record) bool { return f.ID == first.ID }); !ok {
 			t.Errorf("a flow that met an error was not sent again: %+v", first)
 		}
 	}
