@@ -40,7 +40,9 @@ type nodeCondition struct {
 	left        bool
 
 	sourceDown, retrying, attachFailing, dropping, mapFull, sinkDown bool
-	gap                                                              coverage.Reason
+	// A sensor is on if either is set. One that is down has a gap for a reason that policies can have too.
+	sensorUp, sensorDown bool
+	gap                  coverage.Reason
 }
 
 // during reports whether the moment is within these minutes.
@@ -129,7 +131,13 @@ func (f *fleet) agent(id, node string, n nodeCondition, now float64) {
 	f.set(id, "sink_available", one(!n.sinkDown), node, component, sink)
 	f.add(id, "sink_dropped_total", one(n.sinkDown), node, component, sink)
 	for _, r := range []coverage.Reason{coverage.AttachFailed, coverage.InitFailed, coverage.DiscoveryLost} {
-		f.set(id, "gaps_open", one(n.gap == r), node, `reason="`+string(r)+`"`)
+		f.set(id, "gaps_open", one(n.gap == r)+one(n.sensorDown && r == coverage.InitFailed), node, `reason="`+string(r)+`"`)
+	}
+	if n.sensorUp || n.sensorDown {
+		f.set(id, "source_available", one(!n.sensorDown), node, `source="network-flows"`)
+	}
+	if n.sensorDown {
+		f.set(id, "workload_gap", 1, node, `behavior="flow"`, `reason="InitFailed"`)
 	}
 }
 

@@ -137,6 +137,12 @@ func faultStories() []story {
 			m.nodes[1].dropping = m.during(3, 4)
 		}, []string{sourceDown + "/node0", mapNearlyFull + "/node0", exportFailing + "/node0", eventsDropped + "/node1"},
 	}, {
+		"a dead sensor neither pages nor hides a pod that cannot be attached", 28,
+		func(m *moment, n *nodeCondition) {
+			n.sensorUp, n.sensorDown = true, m.during(2, 22)
+			n.attachFailing, n.gap = m.during(5, 12), only(m.during(5, 12), coverage.AttachFailed)
+		}, []string{sensorDown + "/node0", attachFailures + "/node0"},
+	}, {
 		"loss with no named cause, across a change of leader", 35,
 		func(m *moment, _ *nodeCondition) {
 			m.lost = 0.5 * one(m.during(3, 17))

@@ -26,7 +26,8 @@ func TestSensors(t *testing.T) {
 		judge.ContainerSensorsKey, judge.HostSensorsKey))
 	w.expect(2, "status", "3 sensors", "the agent does not run sensor")
 
-	judgetest.Sense(report, []corev1.Pod{*api, *web}, []coverage.Behavior{coverage.Flow, coverage.Malware}, []coverage.Behavior{coverage.Integrity, coverage.Malware})
+	judgetest.Sense(&report.Status, report.Name, []corev1.Pod{*api, *web},
+		[]coverage.Behavior{coverage.Flow, coverage.Malware}, []coverage.Behavior{coverage.Integrity, coverage.Malware})
 	w.must(admin.Update(w.Context(), report))
 	w.expect(0, "status")
 	w.expect(0, "why blog/web", "is covered by sensors alone", "sensors   flow, malware")

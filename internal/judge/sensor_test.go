@@ -31,7 +31,7 @@ func (w *world) turnOn() {
 func (w *world) sense() {
 	w.report()
 	for i := range w.Reports {
-		judgetest.Sense(&w.Reports[i], w.pods, []coverage.Behavior{coverage.Flow, coverage.Malware}, []coverage.Behavior{coverage.Integrity})
+		judgetest.Sense(&w.Reports[i].Status, w.Reports[i].Name, w.pods, []coverage.Behavior{coverage.Flow, coverage.Malware}, []coverage.Behavior{coverage.Integrity})
 	}
 }
 

@@ -54,6 +54,14 @@ func TestLongReadingsAreCutToFit(t *testing.T) {
 	}
 }
 
+func TestTheSensorsPageHasAValidExample(t *testing.T) {
+	_, example, _ := strings.Cut(read(t, "../../docs/sensors.md"), "```yaml\n")
+	example, _, _ = strings.Cut(example, "```")
+	config, err := parse(strings.NewReader(example))
+	must(t, err)
+	equal(t, "the second sink's kinds", config.Sinks[1].kinds(), []finding.Kind{finding.KindFlow, finding.KindSBOM})
+}
+
 func TestCarries(t *testing.T) {
 	for sinks, want := range map[string]bool{
 		"{type: json}": true, "{type: reports}": false, "{type: reports}, {type: otlp}": true,

@@ -175,18 +175,17 @@ func Detect(report *v1alpha1.NodeCoverage, rules []v1alpha1.DetectionRule, pods 
 }
 
 // Sense adds sensors to the report of a node: those of every container but Sightline's own, and those of its host.
-func Sense(report *v1alpha1.NodeCoverage, pods []corev1.Pod, containers, host []coverage.Behavior) {
-	status := &report.Status
+func Sense(status *v1alpha1.NodeReport, node string, pods []corev1.Pod, containers, host []coverage.Behavior) {
 	for _, behavior := range union(containers, host) {
 		status.Sources = append(status.Sources, v1alpha1.SourceReport{Name: behavior.Source(), State: coverage.Covered})
 	}
 	for i := range pods {
-		if pod := &pods[i]; len(containers) > 0 && pod.Spec.NodeName == report.Name && !selection.Excluded(Home, pod.Namespace, pod.Labels) {
+		if pod := &pods[i]; len(containers) > 0 && pod.Spec.NodeName == node && !selection.Excluded(Home, pod.Namespace, pod.Labels) {
 			cover(status, pod, containers, false)
 		}
 	}
 	if len(host) > 0 {
-		status.Host = cmp.Or(status.Host, &v1alpha1.HostReport{Generation: "generation-" + report.Name})
+		status.Host = cmp.Or(status.Host, &v1alpha1.HostReport{Generation: "generation-" + node})
 		status.Host.Observed = union(status.Host.Observed, host)
 	}
 }
