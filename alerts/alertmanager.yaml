@@ -35,7 +35,7 @@ inhibit_rules:
   - source_matchers: ['alertname=~"SightlineAttachFailures"', 'reason="CapacityExceeded"']
     target_matchers: ['alertname=~"SightlineMapNearlyFull"']
     equal: [cluster, k8s_node_name]
-  # Lost coverage also keeps policies and rules from being Ready.
-  - source_matchers: ['alertname=~"SightlineEventsDropped|SightlineBudgetBurn"']
+  # Lost coverage also keeps policies and rules from being Ready, unless it is a sensor's.
+  - source_matchers: ['alertname=~"SightlineEventsDropped|SightlineBudgetBurn"', 'source!~"file-integrity|network-flows|image-scan|malware-scan|host-facts"']
     target_matchers: ['alertname=~"SightlinePolicyNotReady|SightlineRuleNotReady"']
     equal: [cluster]

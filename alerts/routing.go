@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/sightline-runtime/sightline/coverage"
+	"github.com/sightline-runtime/sightline/internal/query"
 )
 
 // inhibition mutes symptoms while a cause fires. The expressions already keep most of them from
@@ -13,7 +14,7 @@ import (
 type inhibition struct {
 	why              string
 	causes, symptoms []string
-	causeReason      coverage.Reason // narrows the causes, if set
+	only             string // a matcher that narrows the causes, if set
 	sameNode         bool
 }
 
@@ -42,11 +43,12 @@ func inhibitions() []inhibition {
 		causes: []string{sourceDown}, symptoms: ofSource, sameNode: true,
 	}, {
 		why:    "The map is full already.",
-		causes: []string{attachFailures}, causeReason: coverage.CapacityExceeded,
+		causes: []string{attachFailures}, only: `reason="` + string(coverage.CapacityExceeded) + `"`,
 		symptoms: []string{mapNearlyFull}, sameNode: true,
 	}, {
-		why:    "Lost coverage also keeps policies and rules from being Ready.",
-		causes: []string{eventsDropped, budgetBurn}, symptoms: []string{policyNotReady, ruleNotReady},
+		why:    "Lost coverage also keeps policies and rules from being Ready, unless it is a sensor's.",
+		causes: []string{eventsDropped, budgetBurn}, only: `source!~"` + query.SensorSources() + `"`,
+		symptoms: []string{policyNotReady, ruleNotReady},
 	}}
 }
 
@@ -72,8 +74,8 @@ inhibit_rules:
 `, generated, nameIn(silence()))
 	for _, in := range inhibitions() {
 		causes, equal := nameIn(in.causes), "cluster"
-		if in.causeReason != "" {
-			causes += `, 'reason="` + string(in.causeReason) + `"'`
+		if in.only != "" {
+			causes += ", '" + in.only + "'"
 		}
 		if in.sameNode {
 			equal += ", k8s_node_name"

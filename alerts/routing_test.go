@@ -22,7 +22,7 @@ type postedAlert struct {
 	Labels map[string]string `json:"labels"`
 }
 
-// The alerts are written "cluster name node reason", and a page is its alerts in order.
+// The alerts are written "cluster name node reason source", and a page is its alerts in order.
 func TestOneCauseIsOnePage(t *testing.T) {
 	t.Parallel()
 	run(t, "amtool", "check-config", "alertmanager.yaml")
@@ -36,11 +36,13 @@ func TestOneCauseIsOnePage(t *testing.T) {
 		{"headless SourceDown a"},
 		{"dark PipelineSilent"},
 		{"full AttachFailures a CapacityExceeded"},
+		{"sensing EventsDropped a RingFull network-flows"},
+		{"sensing PolicyNotReady"},
 		{"burning BudgetBurn"},
 		{"burning ExportFailing a", "burning ExportFailing b"},
 	}
 	symptoms := []string{
-		"fleet AttachFailures a AttachFailed", "fleet EventsDropped b", "fleet SourceFlapping c", "fleet GapOpen c",
+		"fleet AttachFailures a AttachFailed", "fleet EventsDropped b", "fleet SourceFlapping c", "fleet GapOpen c", "fleet SensorDown a",
 		"outage SourceDown a", "outage ExportFailing c",
 		"headless ReportStale b", "headless NodeTelemetrySilent c",
 		"dark ControllerAbsent", "dark SourceDown a",
@@ -58,7 +60,7 @@ func TestOneCauseIsOnePage(t *testing.T) {
 		for _, a := range page.Alerts {
 			l := a.Labels
 			alerts = append(alerts, strings.TrimSpace(strings.Join([]string{
-				l["cluster"], strings.TrimPrefix(l["alertname"], "Sightline"), l["k8s_node_name"], l["reason"],
+				l["cluster"], strings.TrimPrefix(l["alertname"], "Sightline"), l["k8s_node_name"], l["reason"], l["source"],
 			}, " ")))
 		}
 		slices.Sort(alerts)
@@ -132,7 +134,7 @@ func post(ctx context.Context, t *testing.T, api string, written ...string) {
 	for _, text := range written {
 		labels := map[string]string{}
 		for i, value := range strings.Fields(text) {
-			labels[[]string{"cluster", "alertname", "k8s_node_name", "reason"}[i]] = value
+			labels[[]string{"cluster", "alertname", "k8s_node_name", "reason", "source"}[i]] = value
 		}
 		labels["alertname"] = "Sightline" + labels["alertname"]
 		alerts = append(alerts, postedAlert{labels})

@@ -127,7 +127,7 @@ func (c *cluster) empty() {
 		&v1alpha1.NodeCoverage{}, &v1alpha1.CoverageGap{}, &v1alpha1.NamespaceCoverage{}, &v1alpha1.ClusterCoverage{},
 		&v1alpha1.DetectionRule{}, &v1alpha1.Baseline{}, &v1alpha1.BaselineShare{},
 	} {
-		for _, namespace := range []string{home, "shop"} {
+		for _, namespace := range []string{home, "shop", "default"} {
 			c.must(c.DeleteAllOf(context.Background(), kind, client.InNamespace(namespace), client.GracePeriodSeconds(0)))
 		}
 	}
