@@ -71,8 +71,9 @@ func (g *gaps) repeat() {
 	}
 }
 
-// lose opens a gap that lasts until a scan has made up for lost events.
-func (s *Sensor) lose(since time.Time, why string) {
+// lose opens a gap that lasts until a scan has made up for lost events. It counts one: the kernel does not say how many.
+func (s *Sensor) lose(since time.Time, reason coverage.DropReason, why string) {
+	s.Ledger.Count(coverage.FileIntegrity, coverage.Events{Observed: 1, Dropped: map[coverage.DropReason]uint64{reason: 1}})
 	s.queue.change(func() {
 		if !s.queue.lost {
 			s.work.overflowed.Add(1)

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sightline-runtime/sightline/coverage"
 	"github.com/sightline-runtime/sightline/internal/host"
 	"github.com/sightline-runtime/sightline/internal/instant"
 )
@@ -59,7 +60,7 @@ func (r *reader) read(ctx context.Context) error {
 			r.follow(e)
 		}
 		if err != nil {
-			r.lose(r.drained, fmt.Sprintf("events of fanotify could not be decoded: %v", err))
+			r.lose(r.drained, coverage.Undecodable, fmt.Sprintf("events of fanotify could not be decoded: %v", err))
 		}
 		if n <= readSize-largestEvent {
 			if r.drained, r.uptime = now, uptime; len(r.actors) == 0 {
@@ -71,7 +72,7 @@ func (r *reader) read(ctx context.Context) error {
 
 func (r *reader) follow(e event) {
 	if e.mask&unix.FAN_Q_OVERFLOW != 0 {
-		r.lose(r.drained, "the fanotify queue overflowed")
+		r.lose(r.drained, coverage.RingFull, "the fanotify queue overflowed")
 		return
 	}
 	watched := r.scope.Load()
@@ -86,8 +87,9 @@ func (r *reader) follow(e event) {
 		return ""
 	}
 	file, to := matters(e.at), matters(e.to)
-	if file == "" && did&structural == 0 && (e.at.folder != "" || did != attributes) {
+	if file == "" && did&^structural != 0 && (e.at.folder != "" || did != attributes) {
 		// It may be a watched file under another name. With no name at all, only its link count has changed.
+		did &^= structural
 		file = matters(place{e.file, "."})
 	}
 	if file == "" && to == "" {
@@ -110,6 +112,8 @@ func (r *reader) follow(e event) {
 	n := notice{file: file, to: to, isFolder: isFolder, part: part{r.actors[e.pid], did}, time: time.Now()}
 	n.movesRoot = did&structural != 0 && (file != "" && watched.leadsTo(file) || to != "" && watched.leadsTo(to))
 	if !r.queue.add(n) || !placed {
-		r.lose(r.drained, "more files changed at once than there is room to keep track of")
+		r.lose(r.drained, coverage.FindingsFull, "more files changed at once than there is room to keep track of")
+		return
 	}
+	r.Ledger.Count(coverage.FileIntegrity, coverage.Events{Observed: 1, Delivered: 1})
 }

@@ -47,16 +47,18 @@ func (p *pass) report(changes []change) {
 
 // note adds what a change's record lacks, unless another gap explains that. It reports whether it did.
 func (p *pass) note(c change, losses troubles) bool {
-	switch file := text.Safe(c.path); {
+	file, unhashed := text.Safe(c.path), c.after != nil && c.after.hasContent() && c.after.Size > p.MaxFileSize
+	if unhashed {
+		p.work.skipped.Add(1)
+		losses.add(coverage.ScanSkipped, "%s was not hashed: its %d bytes are more than --integrity-max-file-size", file, c.after.Size)
+	}
+	switch {
 	case c.burst == nil && !p.catchingUp && !p.batch.lost && !under(p.unwatched, c.path):
 		losses.add(coverage.UnobservedRoute, "%s changed with no event from fanotify, as through a mapping or a mount", file)
 	case c.burst != nil && c.culprit().unknown != nil:
 		losses.add(coverage.EventsDropped, "%s, which changed %s, cannot be described: %v", c.culprit(), file, c.culprit().unknown)
-	case c.after != nil && c.after.hasContent() && c.after.Size > p.MaxFileSize:
-		p.work.skipped.Add(1)
-		losses.add(coverage.ScanSkipped, "%s was not hashed: its %d bytes are more than --integrity-max-file-size", file, c.after.Size)
 	default:
-		return false
+		return unhashed
 	}
 	return true
 }

@@ -139,7 +139,7 @@ func TestFoldersAreResolvedAndNoOtherLinkIsFollowed(t *testing.T) {
 	r.write("outside/file", "")
 	r.write("w/d/file", "")
 	must(t, os.Symlink(r.path("w"), r.path("alias")), os.Symlink("loop", r.path("loop")))
-	r.opts.Folders = []string{r.path("alias"), r.path("w/d") + "/", r.path("w"), r.path("loop/x"), "/proc/sys"}
+	r.opts.Folders = []string{r.path("alias"), r.path("w/none") + "/", r.path("w"), r.path("loop/x"), "/proc/sys"}
 	r.opts.Exclude = []string{"*.swp", r.path("w/ca*")}
 	r.start()
 	r.expectGap(true, coverage.FolderMissing, r.path("loop/x"))

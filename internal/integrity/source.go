@@ -40,7 +40,7 @@ type shift struct {
 
 // Source implements [sensor.Sensor].
 func (s *Sensor) Source() supervisor.Source {
-	var refusal error
+	refusal := errors.New("fanotify has not been tried")
 	attach := func(backend string) (supervisor.Attachment, error) {
 		if backend == backendScan {
 			return &attachment{sensor: s, ungrouped: refusal}, nil

@@ -63,6 +63,8 @@ func TestMachine(t *testing.T) {
 		{name: "command-leaves", run: testCommandLeaves, on: []string{host, guest61}},
 
 		{name: "standalone", run: testStandalone, on: []string{guest61}},
+		{name: "integrity", run: testIntegrity, on: []string{guest61}},
+		{name: "lineage", run: testLineage, on: []string{guest61, guest612, guestLockdown}},
 
 		{name: "ending", run: testEnding, on: []string{host, guest612}},
 		{name: "exit-status", run: testExitStatus, on: []string{host}},
