@@ -82,6 +82,11 @@ func currentUser(pid uint32) (uid uint32, runs bool) {
 	return uint32(status.UIDs[0]), err == nil
 }
 
+// same tells the programs of one process apart, as far as they are known.
+func (a *actor) same(other *actor) bool {
+	return a.PID == other.PID && (a.Path == other.Path || a.Path == "" || other.Path == "")
+}
+
 func (a *actor) String() string {
 	if a.Comm == "" {
 		return "pid " + strconv.Itoa(int(a.PID))

@@ -54,14 +54,12 @@ type burst struct {
 
 func (b *burst) note(p part, first, last time.Time) {
 	b.did, b.first, b.last = b.did|p.did, instant.First(b.first, first), instant.Latest(b.last, last)
-	i := slices.IndexFunc(b.parts, func(other part) bool { return other.PID == p.PID })
+	i := slices.IndexFunc(b.parts, func(other part) bool { return other.same(p.actor) })
 	switch {
 	case p.did == closing && (i >= 0 || len(b.parts) == maxParts):
 		return
 	case i >= 0:
-		if p.did |= b.parts[i].did; p.unknown != nil || p.Path == b.parts[i].Path {
-			p.actor = b.parts[i].actor
-		}
+		p = part{b.parts[i].actor, p.did | b.parts[i].did}
 		b.parts = slices.Delete(b.parts, i, i+1)
 	case len(b.parts) == maxParts:
 		b.parts = slices.Delete(b.parts, 1, 2)

@@ -33,7 +33,7 @@ type index struct {
 
 type header struct {
 	Version int `json:"version"`
-	// Folders and Exclude are the options of the last whole scan, and Scanned is when that began.
+	// Folders and Exclude say which files it has, and Scanned is when the last whole scan began.
 	Folders []string  `json:"folders"`
 	Exclude []string  `json:"exclude,omitempty"`
 	Scanned time.Time `json:"scanned"`

@@ -18,7 +18,7 @@ import (
 	"github.com/sightline-runtime/sightline/internal/finding"
 )
 
-func mount(t *testing.T, source, target, fsType string, flags uintptr) {
+func mount(t testing.TB, source, target, fsType string, flags uintptr) {
 	t.Helper()
 	must(t, os.MkdirAll(target, 0o755), unix.Mount(source, target, fsType, flags, ""))
 	t.Cleanup(func() { must(t, unix.Unmount(target, unix.MNT_DETACH)) })

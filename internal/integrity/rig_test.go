@@ -30,14 +30,14 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-func must(t *testing.T, errs ...error) {
+func must(t testing.TB, errs ...error) {
 	t.Helper()
 	if err := errors.Join(errs...); err != nil {
 		t.Fatal(err)
 	}
 }
 
-func equal[T any](t *testing.T, what string, got, want T) {
+func equal[T any](t testing.TB, what string, got, want T) {
 	t.Helper()
 	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
 		t.Errorf("%s (-want +got):\n%s", what, diff)
@@ -48,7 +48,7 @@ func sum(content string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(
 
 // rig is a sensor under a supervisor. It watches the folder "w" of dir.
 type rig struct {
-	t            *testing.T
+	t            testing.TB
 	dir, state   string
 	backend      string
 	opts         Options
@@ -62,7 +62,7 @@ type rig struct {
 	found []finding.Violation
 }
 
-func newRig(t *testing.T, dir, backend string) *rig {
+func newRig(t testing.TB, dir, backend string) *rig {
 	dir, err := filepath.EvalSymlinks(dir)
 	r := &rig{t: t, dir: dir, state: filepath.Join(t.TempDir(), "sensors"), backend: backend}
 	must(t, err, os.Mkdir(r.path("w"), 0o755))

@@ -190,18 +190,19 @@ func (w *worker) beginScan(p *pass) {
 	maps.DeleteFunc(w.index.files, func(file string, _ *entry) bool { return !watched.has(file) })
 
 	// A folder is new by its name. One that was missing, or led elsewhere, has had its files created.
-	var known []string
+	var names, roots []string
 	for i, folder := range w.Folders {
 		if slices.Contains(w.index.Folders, folder) {
-			known = append(known, w.layout.roots[i])
+			names, roots = append(names, folder), append(roots, w.layout.roots[i])
 		}
 	}
-	w.indexed = newScope(known, w.index.Exclude)
+	w.index.Folders, w.index.Exclude = names, slices.Compact(slices.Sorted(slices.Values(slices.Concat(w.index.Exclude, w.Exclude))))
+	w.indexed = newScope(roots, w.index.Exclude)
 }
 
 func (w *worker) endScan(p *pass, began time.Time) {
 	w.index.Folders, w.index.Exclude, w.index.Scanned, w.indexed = w.Folders, w.Exclude, began, w.scope.Load()
-	w.scanned, w.checked, w.marked = time.Now(), time.Now(), w.countMarks()
+	w.scanned, w.checked, w.marked = time.Now(), began, w.countMarks()
 	if w.catchingUp {
 		w.unsaved = true
 		w.save()
