@@ -37,6 +37,8 @@ func AddToScheme(scheme *runtime.Scheme) error {
 		&NamespaceCoverage{}, &NamespaceCoverageList{},
 		&Baseline{}, &BaselineList{},
 		&BaselineShare{}, &BaselineShareList{},
+		&ImageSBOM{}, &ImageSBOMList{},
+		&SBOMPart{}, &SBOMPartList{},
 	)
 	metav1.AddToGroupVersion(scheme, GroupVersion())
 	return nil
