@@ -34,6 +34,7 @@ func main() {
 	})
 	run, learn := newRunCommand(), newLearnCommand()
 	root.AddCommand(run, learn, newGenerateCommand(), newDiffCommand(), newAgentCommand(), newCheckCommand(), newDoctorCommand(), newVersionCommand())
+	root.AddCommand(newSBOMCommand(), newScannerCommand())
 
 	cmd, err := root.ExecuteC()
 	var status exitError
