@@ -25,6 +25,7 @@ const (
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:scope=Cluster,categories=sightline
 // +kubebuilder:selectablefield:JSONPath=`.status.phase`
+// +kubebuilder:selectablefield:JSONPath=`.spec.imageDigest`
 // +kubebuilder:printcolumn:name="Subject",type=string,JSONPath=`.spec.kind`
 // +kubebuilder:printcolumn:name="Phase",type=string,JSONPath=`.status.phase`
 // +kubebuilder:printcolumn:name="Completeness",type=string,JSONPath=`.status.completeness`

@@ -81,7 +81,7 @@ func (in *invocation) rootCommand() *cobra.Command {
 	flags.StringVarP(&in.output, "output", "o", "", "Output format: json, yaml or wide; for attest, also html")
 
 	root.AddCommand(in.statusCommand(), in.whyCommand(), in.gapsCommand(), in.attestCommand(), in.bundleCommand(), in.versionCommand())
-	root.AddCommand(in.baselinesCommand(), in.learnCommand(), in.generateCommand(), in.diffCommand())
+	root.AddCommand(in.baselinesCommand(), in.learnCommand(), in.generateCommand(), in.diffCommand(), in.sbomsCommand(), in.sbomCommand())
 	return root
 }
 

@@ -115,7 +115,7 @@ func mapper() meta.RESTMapper {
 	m := meta.NewDefaultRESTMapper(nil)
 	for _, kind := range []string{
 		v1alpha1.RuntimePolicyKind, v1alpha1.DetectionRuleKind, v1alpha1.BaselineKind, "BaselineShare",
-		"NodeCoverage", "CoverageGap", "ClusterCoverage", "NamespaceCoverage",
+		"NodeCoverage", "CoverageGap", "ClusterCoverage", "NamespaceCoverage", v1alpha1.ImageSBOMKind,
 	} {
 		m.Add(v1alpha1.GroupVersion().WithKind(kind), meta.RESTScopeRoot)
 	}

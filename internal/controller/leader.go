@@ -56,6 +56,7 @@ func (c *Controller) lead(ctx context.Context, inv *inventory) {
 	defer beside.Wait()
 	beside.Go(func() { l.events.run(ctx) })
 	beside.Go(func() { l.mergeBaselines(ctx) })
+	beside.Go(func() { l.pruneSBOMs(ctx) })
 
 	for wait := period; ctx.Err() == nil; instant.Sleep(ctx, wait) {
 		c.progress.Store(new(time.Now()))

@@ -109,14 +109,7 @@ func (p Plugin) baselineOf(ctx context.Context, opts LearnOptions) (string, erro
 		return node.Status.Host.Baseline, nil
 	}
 
-	query, name := apiread.Query{APIVersion: "v1", Resource: "pods", Namespace: p.Namespace}, opts.Pod
-	if namespace, rest, found := strings.Cut(name, "/"); found {
-		query.Namespace, name = namespace, rest
-	}
-	if query.Namespace == "" {
-		return "", errors.New("name the pod's namespace, with -n or as NAMESPACE/NAME")
-	}
-	pod, err := apiread.Get[corev1.Pod](ctx, p.Client, query, name)
+	pod, err := p.getPod(ctx, opts.Pod)
 	if err != nil {
 		return "", err
 	}
@@ -153,4 +146,16 @@ func baselinesOf(reports []v1alpha1.PodReport, pod *corev1.Pod) map[string]strin
 		}
 	}
 	return names
+}
+
+// getPod takes NAME or NAMESPACE/NAME.
+func (p Plugin) getPod(ctx context.Context, name string) (*corev1.Pod, error) {
+	query := apiread.Query{APIVersion: "v1", Resource: "pods", Namespace: p.Namespace}
+	if namespace, rest, found := strings.Cut(name, "/"); found {
+		query.Namespace, name = namespace, rest
+	}
+	if query.Namespace == "" {
+		return nil, errors.New("name the pod's namespace, with -n or as NAMESPACE/NAME")
+	}
+	return apiread.Get[corev1.Pod](ctx, p.Client, query, name)
 }

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
-	"github.com/sightline-runtime/sightline/coverage"
 	"github.com/sightline-runtime/sightline/internal/baseline"
 	"github.com/sightline-runtime/sightline/internal/text"
 )
@@ -18,25 +17,6 @@ import (
 type Image struct {
 	Name, Digest string
 	Layers       []v1alpha1.ImageLayer
-}
-
-// Use is whether a package is in use: "true", "false", or empty if nothing tells.
-type Use string
-
-// UseOf is "false" only if no baseline can have missed a use: each is Full, and has both opens and execs.
-func UseOf(p Package, baselines []*baseline.Index) Use {
-	if p.UsedIn(baselines) {
-		return "true"
-	}
-	for _, b := range baselines {
-		if b.Cause().Reason != "" || !b.Learned(coverage.Open) || !b.Learned(coverage.Exec) {
-			return ""
-		}
-	}
-	if len(baselines) == 0 || len(p.Files) == 0 {
-		return ""
-	}
-	return "false"
 }
 
 // object keeps the members that are not changed as Syft wrote them, whatever its version.
@@ -102,9 +82,11 @@ func (d *Document) Render(image Image, baselines []*baseline.Index) ([]byte, err
 	set(e, metadata, "component", subject)
 	set(e, bom, "metadata", metadata)
 
-	uses := map[string]Use{}
+	uses := map[string]bool{}
 	for _, p := range d.Packages {
-		uses[p.ID] = UseOf(p, baselines)
+		if inUse, known := p.InUse(baselines); known {
+			uses[p.ID] = inUse
+		}
 	}
 	components := append([]object{}, member[[]object](e, bom, "components")...)
 	for _, component := range components {
@@ -112,8 +94,8 @@ func (d *Document) Render(image Image, baselines []*baseline.Index) ([]byte, err
 		if _, qualifier, found := strings.Cut(id, "package-id="); found {
 			id = qualifier[:strings.IndexAny(qualifier+"&", "&#")]
 		}
-		if use := uses[id]; use != "" {
-			e.add(component, property{"sightline:inUse", string(use)})
+		if inUse, known := uses[id]; known {
+			e.add(component, property{"sightline:inUse", strconv.FormatBool(inUse)})
 		}
 	}
 	set(e, bom, "components", components)

@@ -10,8 +10,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
+	"github.com/sightline-runtime/sightline/coverage"
 	"github.com/sightline-runtime/sightline/internal/baseline"
 )
 
@@ -44,16 +46,17 @@ type Package struct {
 	Files []string `json:"files,omitempty"`
 }
 
-// UsedIn reports whether some baseline ran or opened one of the package's files.
-func (p Package) UsedIn(baselines []*baseline.Index) bool {
+// InUse reports whether some baseline ran or opened one of the package's files. That none did is known only
+// if none can have missed it: each is Full, and has both opens and execs.
+func (p Package) InUse(baselines []*baseline.Index) (inUse, known bool) {
+	known = len(baselines) > 0 && len(p.Files) > 0
 	for _, b := range baselines {
-		for _, file := range p.Files {
-			if b.Ran(file) || b.Opened(file) {
-				return true
-			}
+		if slices.ContainsFunc(p.Files, func(file string) bool { return b.Ran(file) || b.Opened(file) }) {
+			return true, true
 		}
+		known = known && b.Cause().Reason == "" && b.Learned(coverage.Open) && b.Learned(coverage.Exec)
 	}
-	return false
+	return false, known
 }
 
 // Pack returns the document as it is stored.

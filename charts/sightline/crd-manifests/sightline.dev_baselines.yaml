@@ -335,6 +335,7 @@ spec:
         type: object
     selectableFields:
     - jsonPath: .status.phase
+    - jsonPath: .spec.imageDigest
     served: true
     storage: true
     subresources: {}
