@@ -125,7 +125,7 @@ func (c *cluster) empty() {
 	for _, kind := range []client.Object{
 		&corev1.Pod{}, &corev1.Event{}, &appsv1.DaemonSet{}, &coordinationv1.Lease{}, &corev1.Node{}, &v1alpha1.RuntimePolicy{},
 		&v1alpha1.NodeCoverage{}, &v1alpha1.CoverageGap{}, &v1alpha1.NamespaceCoverage{}, &v1alpha1.ClusterCoverage{},
-		&v1alpha1.DetectionRule{}, &v1alpha1.Baseline{}, &v1alpha1.BaselineShare{},
+		&v1alpha1.DetectionRule{}, &v1alpha1.Baseline{}, &v1alpha1.BaselineShare{}, &v1alpha1.ImageSBOM{},
 	} {
 		for _, namespace := range []string{home, "shop", "default"} {
 			c.must(c.DeleteAllOf(context.Background(), kind, client.InNamespace(namespace), client.GracePeriodSeconds(0)))

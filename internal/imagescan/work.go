@@ -106,15 +106,17 @@ func (s *Sensor) note(ctx context.Context, i *image, object *v1alpha1.ImageSBOM,
 	switch {
 	case object != nil:
 		i.take(object)
-		if object.Status.Phase != v1alpha1.SBOMScanning && err == nil {
+		if object.Status.Phase != v1alpha1.SBOMScanning && err == nil && !s.store.claimable(object, time.Now()) {
 			i.backoff, i.due = 0, instant.First(time.Now().Add(recheck+rand.N(recheck)), s.store.retryTime(object))
 		}
 	case err == nil:
-		i.stored, i.cause = false, coverage.Cause{}
+		i.stored = false
 	}
 	if err != nil && ctx.Err() == nil {
 		s.setting.Log.Warn("an SBOM could not be read or written", "image", i.digest, "error", err)
-		i.cause = coverage.Cause{Reason: coverage.ScanFailed, Message: fmt.Sprintf("image %s: %v", i.digest, err)}
+		if !i.stored { // one that is stored stays so while the API server is away
+			i.cause = coverage.Cause{Reason: coverage.ScanFailed, Message: fmt.Sprintf("image %s: %v", i.digest, err)}
+		}
 	}
 	for subject, c := range s.containers {
 		if c.image == i {

@@ -20,8 +20,8 @@ import (
 
 const healthPath, scanPath = "/v1/health", "/v1/scan"
 
-// ErrUnreachable is in the error of a request that no scanner took.
-var ErrUnreachable = errors.New("reach the scanner")
+// errUnreachable is in the error of a request that no scanner took.
+var errUnreachable = errors.New("reach the scanner")
 
 // Result is a scan as a cluster stores it.
 type Result struct {
@@ -39,7 +39,7 @@ func NewClient(socket string) Client {
 	dial := func(ctx context.Context, _, _ string) (net.Conn, error) {
 		conn, err := new(net.Dialer).DialContext(ctx, "unix", socket)
 		if err != nil {
-			return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
+			return nil, fmt.Errorf("%w: %w", errUnreachable, err)
 		}
 		return conn, nil
 	}
@@ -116,7 +116,7 @@ func (c Client) ask(ctx context.Context, method, path, contentType string, body 
 	request.Header.Set("Content-Type", contentType)
 	response, err := c.web.Do(request)
 	if failed, ok := errors.AsType[*url.Error](err); ok {
-		if err = failed.Err; !errors.Is(err, ErrUnreachable) {
+		if err = failed.Err; !errors.Is(err, errUnreachable) {
 			err = fmt.Errorf("the scanner ended without an answer, as it does when it runs out of memory: %w", err)
 		}
 	}

@@ -78,6 +78,7 @@ func TestMachine(t *testing.T) {
 		{name: "version", run: testVersion, on: []string{host}},
 		{name: "completion", run: testCompletion, on: []string{host}},
 		{name: "check", run: testCheck, on: []string{host}},
+		{name: "sbom", run: testSBOM, on: []string{host}},
 	})
 }
 
