@@ -239,7 +239,9 @@ func (s *server) receive(r *http.Request) (*Result, error) {
 		for {
 			part, err := parts.NextRawPart()
 			if err == io.EOF { //nolint:errorlint // a wrapped one means that the body was cut short
-				return nil
+				// Only at the body's very end does the server begin to watch for the agent hanging up.
+				_, err = io.Copy(io.Discard, r.Body)
+				return err
 			} else if err != nil {
 				return err
 			}
