@@ -11,6 +11,7 @@ import (
 
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
 	"github.com/sightline-runtime/sightline/coverage"
+	"github.com/sightline-runtime/sightline/internal/instant"
 	"github.com/sightline-runtime/sightline/internal/workload"
 )
 
@@ -74,7 +75,7 @@ func clip(message string, size int) string {
 }
 
 func newGroup(gap coverage.Gap) group {
-	g := group{cause: gap.Cause, start: gap.Start.Round(0), end: gap.End.Round(0), host: gap.Key.Subject == workload.Host}
+	g := group{cause: gap.Cause, start: instant.Redate(gap.Start, gap.End), end: gap.End.Round(0), host: gap.Key.Subject == workload.Host}
 	if subject := workload.ParseSubject(gap.Key.Subject); subject.Namespace != "" {
 		g.containers = []v1alpha1.ContainerRef{{Namespace: subject.Namespace, Pod: subject.Pod, Container: subject.Container}}
 	} else if !g.host {

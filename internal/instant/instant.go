@@ -24,6 +24,34 @@ func First(a, b time.Time) time.Time {
 	return a
 }
 
+// Redate returns the start of an interval as the clock would have read it, had it been set back before
+// then and not since. So a gap is never shorter than it was, or ends before it starts. A zero end is now.
+func Redate(start, end time.Time) time.Time {
+	if end.IsZero() {
+		end = time.Now()
+	}
+	return start.Round(0).Add(-SetBack(end.Sub(start), end.Round(0).Sub(start.Round(0))))
+}
+
+// Past returns a stored time, but no later than now. Unless it is zero it gets now's monotonic reading,
+// by which [Redate] can tell a later step of the clock.
+func Past(stored, now time.Time) time.Time {
+	if stored.IsZero() {
+		return stored
+	}
+	return now.Add(min(stored.Sub(now), 0))
+}
+
+// SetBack returns how far a clock was set back, given how much time has passed and by how much the clock
+// has advanced. It rounds up, so that two readings of one step agree.
+func SetBack(passed, advanced time.Duration) time.Duration {
+	const noise = 100 * time.Millisecond // two clocks cannot be read at the same instant
+	if passed-advanced < noise {
+		return 0
+	}
+	return (passed - advanced + time.Second + noise).Truncate(time.Second)
+}
+
 // Sleep waits, but not beyond the context's end. It returns false if that has come.
 func Sleep(ctx context.Context, d time.Duration) bool {
 	select {

@@ -75,7 +75,7 @@ func (j *Journal) file(name string) string { return filepath.Join(j.folder.Name(
 // are zero if there was none. A journal that is damaged, or of a later version, is set aside: the
 // error says so, the state is zero, and the time is that from which the journal had something to tell.
 func (j *Journal) Load() (state State, alive time.Time, _ error) {
-	stamp := j.readStamp()
+	stamp, back := j.readStamp()
 	file, err := os.Open(j.file(stateFile))
 	switch {
 	case errors.Is(err, fs.ErrNotExist) && stamp.alive.IsZero():
@@ -88,6 +88,11 @@ func (j *Journal) Load() (state State, alive time.Time, _ error) {
 	}
 	if err != nil {
 		return State{}, cmp.Or(stamp.owed(), j.made()), stored.SetAside("the journal", j.file(stateFile), err)
+	}
+	for i, g := range state.Gaps {
+		if g.End.IsZero() {
+			state.Gaps[i].Start = g.Start.Add(-back)
+		}
 	}
 	return state, cmp.Or(stamp.alive, state.Alive), nil
 }

@@ -159,3 +159,24 @@ func FuzzDecode(f *testing.F) {
 		}
 	})
 }
+
+func TestAClockThatWasSetBackLosesNoTime(t *testing.T) {
+	j := openSample(t)
+	alive := time.Now().Add(time.Hour - time.Minute)
+	must(t, j.Save(&State{Gaps: []Gap{{Start: alive.Add(-time.Minute)}}}, alive))
+	must(t, flush(j))
+	stamp, err := os.ReadFile(j.file(aliveFile))
+	must(t, err)
+	lines := strings.Split(string(stamp), "\n")
+	lines[2] = booted().Add(time.Hour).UTC().Format(stampLayout)
+	must(t, os.WriteFile(j.file(aliveFile), []byte(strings.Join(lines, "\n")), 0o600))
+
+	state, loaded, err := j.Load()
+	must(t, err)
+	if back := alive.Sub(loaded); back < time.Hour || back > time.Hour+2*time.Second {
+		t.Errorf("the last sign of life is dated %s earlier, want an hour", back)
+	}
+	if open := loaded.Sub(state.Gaps[0].Start); open.Round(time.Second) != time.Minute {
+		t.Errorf("the gap had been open for %s, want a minute", open)
+	}
+}

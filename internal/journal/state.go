@@ -8,6 +8,7 @@ import (
 
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
 	"github.com/sightline-runtime/sightline/coverage"
+	"github.com/sightline-runtime/sightline/internal/instant"
 	"github.com/sightline-runtime/sightline/internal/workload"
 	"github.com/sightline-runtime/sightline/policy"
 )
@@ -117,7 +118,7 @@ type Gap struct {
 
 // NewGap converts a ledger's gap.
 func NewGap(g coverage.Gap) Gap {
-	return Gap{g.Key.Subject, g.Key.Behavior, g.Key.Kind, g.Cause.Reason, g.Cause.Message, g.Start, g.End}
+	return Gap{g.Key.Subject, g.Key.Behavior, g.Key.Kind, g.Cause.Reason, g.Cause.Message, instant.Redate(g.Start, g.End), g.End}
 }
 
 // Gap undoes NewGap.

@@ -14,6 +14,7 @@ import (
 	"github.com/sightline-runtime/sightline/coverage"
 	"github.com/sightline-runtime/sightline/internal/engine"
 	"github.com/sightline-runtime/sightline/internal/finding"
+	"github.com/sightline-runtime/sightline/internal/instant"
 	"github.com/sightline-runtime/sightline/internal/stored"
 	"github.com/sightline-runtime/sightline/internal/text"
 )
@@ -152,7 +153,7 @@ func newCoverage(ledger *coverage.Ledger, backends map[coverage.Source]string) C
 		c.State = coverage.Worst(c.State, state)
 	}
 	for _, gap := range ledger.Gaps() {
-		c.Gaps = append(c.Gaps, Gap{gap.Key.Behavior, gap.Key.Kind, gap.Cause.Reason, gap.Cause.Message, gap.Start.UTC(), gap.End.UTC()})
+		c.Gaps = append(c.Gaps, Gap{gap.Key.Behavior, gap.Key.Kind, gap.Cause.Reason, gap.Cause.Message, instant.Redate(gap.Start, gap.End).UTC(), gap.End.UTC()})
 	}
 	return c
 }
