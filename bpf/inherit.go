@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/link"
@@ -18,6 +19,7 @@ import (
 type earlierSet struct {
 	set
 	cgroups map[uint64]bool
+	digests map[uint32]digest // of its tables, once they have been read
 }
 
 func readSet(s set) (*earlierSet, error) {
@@ -25,7 +27,7 @@ func readSet(s set) (*earlierSet, error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	earlier := &earlierSet{s, map[uint64]bool{}}
+	earlier := &earlierSet{set: s, cgroups: map[uint64]bool{}}
 	for _, entry := range entries {
 		if id, err := strconv.ParseUint(entry.Name(), 10, 64); err == nil {
 			earlier.cgroups[id] = true
@@ -119,21 +121,28 @@ func (s set) disarm(cgroup uint64) error {
 
 // Legacy is what an earlier set can be shown to have done for a subject, up to now.
 type Legacy struct {
-	// Refused is set for each stream whose hooks and entry are in place and have skipped nothing.
+	// Refused is set for each stream whose hooks, entry and rules are in place and have skipped nothing.
 	Refused [Streams]bool
 	// Escaped is set if a process has left the cgroup.
 	Escaped bool
 }
 
-// Legacy examines the newest set that has the cgroup. What cannot be read is not shown.
-func (p *Pins) Legacy(cgroup uint64) (legacy Legacy) {
+// Legacy examines the newest set that has the cgroup and was there at the given time, from which on
+// nothing else accounts for the subject. What cannot be read is not shown.
+func (p *Pins) Legacy(cgroup uint64, since time.Time) (legacy Legacy) {
 	for _, s := range slices.Backward(p.earlier) {
 		if !s.cgroups[cgroup] {
 			continue
 		}
 		var entry cSubject
 		var tally cTally
-		if s.layout() != layout || !lookUp(s.set, "subjects", cgroup, &entry) || !lookUp(s.set, "tallies", entry.Slot, &tally) {
+		read := s.layout() == layout && lookUp(s.set, "subjects", cgroup, &entry) && lookUp(s.set, "tallies", entry.Slot, &tally)
+		legacy.Escaped = legacy.Escaped || tally.Escapes > 0
+		sealed, _ := readSeal(s.cgroup(cgroup))
+		if !sealed.before(sealOpened, since) {
+			continue
+		}
+		if !read || !sealed.before(sealBroken, since) {
 			return legacy
 		}
 		files := intact(s.links(), LSM) || intact(s.links(), FmodRet)
@@ -145,9 +154,9 @@ func (p *Pins) Legacy(cgroup uint64) (legacy Legacy) {
 			StreamNetwork:  named && intact(s.cgroup(cgroup), Cgroup),
 			StreamProtocol: tally.Older == 0 && intact(s.cgroup(cgroup), Protocols),
 		} {
-			legacy.Refused[stream] = hooked && tally.Unjudged[stream] == 0 && tally.Unresolved[stream] == 0
+			legacy.Refused[stream] = hooked && tally.Unjudged[stream] == 0 && tally.Unresolved[stream] == 0 &&
+				sealed.unchanged(s, Stream(stream), entry.Table[stream])
 		}
-		legacy.Escaped = tally.Escapes > 0
 		return legacy
 	}
 	return legacy

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/cilium/ebpf/link"
 	"golang.org/x/sys/unix"
@@ -32,6 +33,7 @@ const (
 type Pins struct {
 	root    string
 	own     set
+	opened  time.Duration // since the boot
 	earlier []*earlierSet // oldest first
 }
 
@@ -77,7 +79,7 @@ func findSets(root string) ([]set, error) {
 func OpenPins(root string) (*Pins, error) {
 	sets, err := findSets(root)
 	errs, number := []error{err}, uint64(0)
-	p := &Pins{root: root}
+	p := &Pins{root: root, opened: uptime()}
 	for _, s := range sets {
 		number = s.number()
 		earlier, err := readSet(s)

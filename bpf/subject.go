@@ -3,6 +3,7 @@ package bpf
 import (
 	"errors"
 	"fmt"
+	"time"
 )
 
 // Binding names one pairing of a subject and its rules. The caller chooses it, never reuses it, and
@@ -15,6 +16,7 @@ type Subject struct {
 	entry  cSubject
 	tables tables
 	host   *Host
+	broken time.Duration // see [Subject.Broken]
 }
 
 // tables has one for each stream that has rules.

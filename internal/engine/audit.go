@@ -61,6 +61,7 @@ func (s *Subject) vanished() bool {
 
 // recordDamage gives some keys a gap that starts at the last good audit.
 func (e *Engine) recordDamage(s *Subject, keys []coverage.Key, damage error) {
+	s.breakSeal()
 	for _, key := range keys {
 		e.raise(s, key, fmt.Errorf("the audit found that %w", damage))
 	}

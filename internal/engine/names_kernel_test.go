@@ -289,7 +289,7 @@ func TestKernelKeepsNamesAndFlowsAcrossARestart(t *testing.T) {
 			pins, err := bpf.OpenPins(folder + "/pins")
 			must(t, err)
 			if id, err := group.ID(); len(pins.Inherited()) > 0 {
-				if legacy := pins.Legacy(id); err != nil || !legacy.Refused[bpf.StreamNetwork] || !legacy.Refused[bpf.StreamProtocol] {
+				if legacy := pins.Legacy(id, time.Now()); err != nil || !legacy.Refused[bpf.StreamNetwork] || !legacy.Refused[bpf.StreamProtocol] {
 					t.Errorf("the earlier set is not shown to have held: %+v, %v", legacy, err)
 				}
 			}

@@ -27,8 +27,20 @@ func (e *Engine) pin(s *Subject) {
 		return
 	}
 	// Counts of traffic that nobody will read are not worth their cost.
-	if err := e.opts.Pins.PinSubject(s.cgroup, s.links[:slices.Index(cgroupHooks(), bpf.Traffic)]); e.pinErr == nil {
+	err := e.opts.Pins.PinSubject(s.cgroup, s.links[:slices.Index(cgroupHooks(), bpf.Traffic)])
+	if err == nil {
+		err = e.opts.Pins.Seal(s.cgroup, s.armed)
+	}
+	if e.pinErr == nil {
 		e.pinErr = err
+	}
+}
+
+// breakSeal keeps the next process from taking mended pins for pins that have held, should this one
+// end before its gap is in the journal.
+func (s *Subject) breakSeal() {
+	if s.armed != nil {
+		s.armed.Broken()
 	}
 }
 

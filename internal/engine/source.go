@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -172,6 +173,13 @@ func (a *attachment) Close() error {
 
 	e.checkMisses(a)
 	delete(e.attached, a.source)
+	for _, s := range e.subjects {
+		if a.proved.Load() && slices.ContainsFunc(s.rules.keys, func(key coverage.Key) bool {
+			return key.Kind == coverage.Enforcement && s.rules.rests(key, a.source)
+		}) {
+			s.breakSeal()
+		}
+	}
 	links := []*bpf.Links{a.programs.Links()}
 	for hooks := range a.perCgroup() {
 		for _, s := range e.everySubject() {

@@ -58,10 +58,10 @@ func (m *machine) restore(pins *bpf.Pins) {
 	}
 	m.sensors.Resume(state.Sensors)
 	p := &m.past
-	p.alive, p.rebooted, p.inheriting = instant.Earliest(alive, time.Now()), state.Boot != "" && state.Boot != host.BootID(), true
+	p.alive, p.rebooted, p.inheriting = instant.Past(alive, time.Now()), state.Boot != "" && state.Boot != host.BootID(), true
 	p.last, p.lost = *cmp.Or(state.Standalone, &journal.Standalone{}), err
 	if !p.rebooted {
-		p.legacy = pins.Legacy(p.last.Cgroup)
+		p.legacy = pins.Legacy(p.last.Cgroup, p.alive)
 	}
 	// What was open then is AgentDown from there on.
 	for _, stored := range state.Gaps {

@@ -36,9 +36,7 @@ func (t *Tracker) restore() {
 	if err != nil {
 		t.opts.Warnings = append(t.opts.Warnings, err.Error())
 	}
-	if !alive.IsZero() {
-		alive = instant.Earliest(alive, t.began) // the clock may have been set back
-	}
+	alive = instant.Past(alive, t.began)
 	t.earlier = earlierRun{alive, state.Boot != "" && state.Boot != t.boot, state.Host, map[*instance]bpf.Legacy{}, err}
 	t.opts.Sensors.Resume(state.Sensors)
 	t.contact.outOfTouch = cmp.Or(state.OutOfTouch, alive)
@@ -60,7 +58,7 @@ func (t *Tracker) restore() {
 			restored := &instance{Container: c, seen: t.began}
 			p.containers = append(p.containers, restored)
 			if c.Ended.IsZero() && !t.earlier.rebooted {
-				t.earlier.legacies[restored] = t.opts.Pins.Legacy(c.Cgroup)
+				t.earlier.legacies[restored] = t.opts.Pins.Legacy(c.Cgroup, alive)
 			}
 		}
 		p.Containers, t.pods[p.UID] = nil, p
@@ -134,6 +132,9 @@ func (t *Tracker) account(p *pod, c *instance, now time.Time) {
 		t.opts.Ledger.Start(name, now)
 	}
 
+	if c.Started.After(now) {
+		c.Started = t.earlier.alive // the clock has been set back since
+	}
 	for _, key := range p.keys(name) {
 		start := instant.Latest(t.opts.Sensors.DownSince(key.Behavior, t.earlier.alive), c.Started)
 		enforcing := key.Kind == coverage.Enforcement
