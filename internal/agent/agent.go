@@ -157,6 +157,7 @@ func (a *agent) assemble() (err error) {
 	}
 	a.engine = engine.New(engine.Options{
 		Ledger: a.ledger, FileBackends: a.FileBackends, Pins: pins, Observer: a.telemetry.Attempted, Sensors: a.sensors.Sources(),
+		Volatile:     a.bus.Volatile,
 		Deliver:      a.screen.Before(a.gate.Deliver, func(subject string) *policy.Pod { return a.tracker.Pod(subject) }),
 		CanaryCgroup: func() (cgroup.Group, error) { return CanaryCgroup(cgroups) },
 	})

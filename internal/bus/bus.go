@@ -12,6 +12,7 @@ import (
 
 	"github.com/sightline-runtime/sightline/coverage"
 	"github.com/sightline-runtime/sightline/internal/finding"
+	"github.com/sightline-runtime/sightline/internal/instant"
 )
 
 // tick is how often repeats are passed on, windows ended and the ledger told of failures.
@@ -172,6 +173,26 @@ func (b *Bus) queued() bool {
 		}
 	}
 	return false
+}
+
+// Volatile returns the time of the oldest operation whose finding a crash would lose, or zero. It leaves
+// out what a cooldown or a rate limit holds back on purpose.
+func (b *Bus) Volatile() (oldest time.Time) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, sum := range b.repeats {
+		if sum != nil {
+			oldest = instant.First(oldest, sum.since)
+		}
+	}
+	for _, o := range b.outlets {
+		o.locked(func() {
+			for _, d := range o.waiting {
+				oldest = instant.First(oldest, d.since)
+			}
+		})
+	}
+	return oldest
 }
 
 // Account is a sink's count of records. Produced is always the sum of the others.

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/sightline-runtime/sightline/coverage"
 	"github.com/sightline-runtime/sightline/internal/finding"
@@ -19,6 +20,7 @@ import (
 // them. All sinks share it.
 type draft struct {
 	subject string
+	since   time.Time // no operation that it stands for is older
 	record  finding.Record
 	actor   func() finding.Actor
 	once    sync.Once
@@ -26,7 +28,7 @@ type draft struct {
 
 func (b *Bus) draft(v finding.Violation, verdict finding.Verdict) *draft {
 	at := v.Time.UTC()
-	d := &draft{subject: v.Subject, actor: b.command.actor, record: finding.Record{
+	d := &draft{subject: v.Subject, since: instant.First(v.Since, v.Time), actor: b.command.actor, record: finding.Record{
 		Kind: finding.KindViolation, Policy: verdict.Policy, Generation: verdict.Generation, Action: verdict.Action,
 		Behavior: v.Behavior, Target: text.Exact(v.Target), Count: v.Count, Time: at, First: at, Last: at,
 		Domain: text.Exact(v.Flow.Domain), Protocol: v.Flow.Protocol, ALPN: text.Exact(v.Flow.ALPN),

@@ -14,9 +14,10 @@ import (
 )
 
 const (
-	sendTimeout    = 30 * time.Second
-	firstBackoff   = 200 * time.Millisecond
-	maxSendBackoff = 10 * time.Second
+	sendTimeout  = 30 * time.Second
+	firstBackoff = 200 * time.Millisecond
+	// With its jitter a pause is at most 9 s, so a gap outlasts a receiver's outage by less than 10.
+	maxSendBackoff = 6 * time.Second
 	// maxThrottle is the longest that a receiver can ask to be left alone.
 	maxThrottle = 10 * time.Minute
 )

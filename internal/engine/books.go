@@ -139,7 +139,7 @@ func (b *books) repeat(op bpf.Operation, repeats uint64) {
 	}
 	if c := bound.counted[op]; c != nil && repeats > c.repeats {
 		v := c.violation
-		v.Count, v.Time, c.repeats = repeats-c.repeats, time.Now(), repeats
+		v.Count, v.Since, v.Time, c.repeats = repeats-c.repeats, bound.subject.posted, time.Now(), repeats
 		bound.subject.received[op.Stream()] += v.Count
 		b.pass(bound.subject, op.Stream(), v)
 	}

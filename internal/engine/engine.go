@@ -39,6 +39,8 @@ type Options struct {
 	CanaryCgroup func() (cgroup.Group, error)
 	// Deliver takes a violation, or returns false if it has no room for it. It must not block.
 	Deliver func(finding.Violation) bool
+	// Volatile, if set, returns the time of the oldest operation that was delivered and that a crash would lose, or zero.
+	Volatile func() time.Time
 	// Hold, if set, is given all descriptors that enforcement rests on, whenever they change.
 	Hold func(fds []int) error
 	// Pins, if set, keeps subjects enforced after Run has returned. The engine becomes its only user.
@@ -63,7 +65,8 @@ type Engine struct {
 	names, protocols bool
 	off              atomic.Pointer[coverage.Cause]
 	census           atomic.Pointer[census]
-	stopping         <-chan struct{} // set before any source is attached
+	collected        atomic.Pointer[time.Time] // what the kernel had counted by then has been delivered
+	stopping         <-chan struct{}           // set before any source is attached
 
 	// mu guards what is in the kernel. Events are handled without it.
 	mu       sync.Mutex
@@ -85,6 +88,7 @@ func New(opts Options) *Engine {
 		opts.FileBackends = FileBackends()
 	}
 	e := &Engine{opts: opts, books: newBooks(opts.Ledger, opts.Deliver), attached: map[coverage.Source]*attachment{}}
+	e.collected.Store(new(time.Now()))
 	e.names = opts.Only == nil || learns(opts.Only) || slices.ContainsFunc(opts.Only, func(p policy.Policy) bool { return p.DNS.Active() }) ||
 		slices.Contains(opts.OnlyWatched, coverage.Network) || slices.Contains(opts.OnlyWatched, coverage.DNS)
 	e.protocols = opts.Only == nil || slices.ContainsFunc(opts.Only, func(p policy.Policy) bool { return p.Protocol.Active() }) ||

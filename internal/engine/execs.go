@@ -61,6 +61,16 @@ func (b *books) hasOverdueExecs(now time.Time) bool {
 	return slices.ContainsFunc(b.execs, func(held heldExec) bool { return held.isOverdue(now) })
 }
 
+// oldestExec returns the time of the first that is held, or zero.
+func (b *books) oldestExec() time.Time {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if len(b.execs) == 0 {
+		return time.Time{}
+	}
+	return b.execs[0].violation.Time
+}
+
 // releaseExecs delivers, without arguments, the execs that were overdue at some time.
 func (b *books) releaseExecs(now time.Time) {
 	b.mu.Lock()

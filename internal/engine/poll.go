@@ -9,6 +9,7 @@ import (
 
 	"github.com/sightline-runtime/sightline/bpf"
 	"github.com/sightline-runtime/sightline/coverage"
+	"github.com/sightline-runtime/sightline/internal/instant"
 )
 
 const (
@@ -22,7 +23,9 @@ func (e *Engine) poll(ctx context.Context) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 
-	if now := time.Now(); e.books.hasOverdueExecs(now) {
+	now := time.Now()
+	defer func() { e.collected.Store(new(instant.First(now, e.books.oldestExec()))) }()
+	if e.books.hasOverdueExecs(now) {
 		if args := e.attached[coverage.ExecTrace]; args != nil {
 			waiting, cancel := context.WithTimeout(ctx, drainTimeout)
 			_ = args.drain(waiting) // what it leaves unread is a gap when it comes
@@ -54,6 +57,16 @@ func (e *Engine) poll(ctx context.Context) {
 	}
 	// A source stays until the events of every old binding have been read.
 	e.demand(!slices.ContainsFunc(e.subjects, func(s *Subject) bool { return len(s.bindings) > 1 }))
+}
+
+// Accounted returns a time up to which every operation is in a gap or beyond the reach of a crash, given
+// one that Progress has returned. A round does not wait for repeats, nor for sinks.
+func (e *Engine) Accounted(progress time.Time) time.Time {
+	accounted := instant.Earliest(progress, *e.collected.Load())
+	if e.opts.Volatile == nil || accounted.IsZero() {
+		return accounted
+	}
+	return instant.First(accounted, e.opts.Volatile())
 }
 
 // Flush delivers all that a subject has done so far, and tells the ledger of its losses.

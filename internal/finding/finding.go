@@ -44,6 +44,8 @@ type Violation struct {
 	Count    uint64
 	// Time is that of the first operation, or for repeats the time at which they were collected.
 	Time time.Time
+	// Since is set for repeats, none of which is older.
+	Since time.Time
 	// Process made the first such operation. It is never nil, and must not be changed.
 	Process *Process
 }

@@ -32,7 +32,7 @@ func (m *machine) publish() {
 		}
 	}
 	gaps = newest(append(gaps, m.past.gaps...))
-	journalErr := m.journal.Save(m.state(gaps), progress)
+	journalErr := m.journal.Save(m.state(gaps), m.engine.Accounted(progress))
 	m.progress.Store(new(instant.Latest(progress, *m.progress.Load())))
 
 	status := m.describe(statuses)

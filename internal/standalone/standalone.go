@@ -168,7 +168,7 @@ func (m *machine) assemble(ctx context.Context, hostname string) error {
 		return err
 	}
 	m.engine = engine.New(engine.Options{
-		Ledger: m.ledger, FileBackends: m.FileBackends, Pins: pins, Observer: m.telemetry.Attempted, Sensors: m.sensors.Sources(),
+		Ledger: m.ledger, FileBackends: m.FileBackends, Pins: pins, Observer: m.telemetry.Attempted, Volatile: m.bus.Volatile, Sensors: m.sensors.Sources(),
 		Deliver:      m.screen.Before(m.gate.Deliver, func(string) *policy.Pod { return m.pod() }),
 		CanaryCgroup: func() (cgroup.Group, error) { return agent.CanaryCgroup(cgroups) },
 	})

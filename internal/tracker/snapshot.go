@@ -62,7 +62,7 @@ func (t *Tracker) publish(progress time.Time) {
 	if report.Discovery = v1alpha1.DiscoveryPodWatch; t.contact.runtimeUp {
 		report.Discovery = v1alpha1.DiscoveryNRI
 	}
-	report.Warnings = t.reportWarnings(t.opts.Journal.Save(t.state(pods, pending), progress))
+	report.Warnings = t.reportWarnings(t.opts.Journal.Save(t.state(pods, pending), t.opts.Engine.Accounted(progress)))
 	t.project(read, pods, report)
 
 	t.snapshot.Store(snapshot)
