@@ -165,6 +165,7 @@ func (g Guest) qemuArgs(kernel string) []string {
 // machineArgs returns the arguments of QEMU that every guest has.
 func machineArgs(kernel, cmdline string, memoryMiB int) []string {
 	const always = "console=ttyS0 loglevel=5 panic=-1 oops=panic " + // level 5 includes warnings
+		"sightline.lab " + // programs that would harm any other machine look for this
 		"no_timer_check " + // the check fails on a busy host
 		"cryptomgr.notests initcall_blacklist=jent_mod_init " // slow under emulation
 	return []string{

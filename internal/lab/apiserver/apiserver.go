@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -95,6 +96,14 @@ func Open(options Options) (*Server, error) {
 
 // Stop kills the API server and keeps its data.
 func (s *Server) Stop() error { return s.daemon("kube-apiserver").Stop() }
+
+// Stall freezes etcd, so that requests wait, or lets it go on.
+func (s *Server) Stall(stalled bool) error {
+	if stalled {
+		return s.daemon("etcd").Signal(syscall.SIGSTOP)
+	}
+	return s.daemon("etcd").Signal(syscall.SIGCONT)
+}
 
 // Restart brings the server back at the same address, first stopping it if it runs.
 func (s *Server) Restart(ctx context.Context) error {

@@ -142,7 +142,25 @@ func (n Node) boot(ctx context.Context, authority pki.Pair) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(os.Remove(prefix+".conf"), n.qemu.Start(append(n.network.enter(), argv...)...))
+	if err := errors.Join(os.Remove(prefix+".conf"), os.WriteFile(prefix+".argv", []byte(strings.Join(argv, "\n")), 0o600)); err != nil {
+		return err
+	}
+	return n.PowerOn()
+}
+
+// PowerOff ends the node at once. Its disk has no journal, so that is first made read-only.
+func (n Node) PowerOff(ctx context.Context) error {
+	_, err := n.Run(ctx, nil, "sync; echo u >/proc/sysrq-trigger; until grep -q '^/dev/vda / ext4 ro' /proc/mounts; do usleep 100000; done")
+	return errors.Join(err, n.qemu.Stop())
+}
+
+// PowerOn boots the node from its disk. It does not wait.
+func (n Node) PowerOn() error {
+	argv, err := os.ReadFile(filepath.Join(n.qemu.Dir, n.Name+".argv"))
+	if err != nil {
+		return err
+	}
+	return n.qemu.Start(append(n.network.enter(), strings.Split(string(argv), "\n")...)...)
 }
 
 // configuration returns the text files of the node, by path.

@@ -72,6 +72,15 @@ func (d Daemon) Running() bool {
 	return alive
 }
 
+// Signal sends one to the daemon, which must be running.
+func (d Daemon) Signal(signal syscall.Signal) error {
+	pid, alive := d.pid()
+	if !alive {
+		return fmt.Errorf("signal %s: it is not running", d.Name)
+	}
+	return unix.Kill(pid, signal)
+}
+
 // Stop kills the daemon, if it runs, and waits until it has let go of its ports.
 func (d Daemon) Stop() error {
 	pid, alive := d.pid()
