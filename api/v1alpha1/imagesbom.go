@@ -169,7 +169,7 @@ type SBOMDocument struct {
 }
 
 // PartName returns the name of an [SBOMPart]. It holds the sum, so two scans never share one.
-func (d SBOMDocument) PartName(index int) string { return fmt.Sprintf("%s-%d", d.SHA256, index) }
+func (d *SBOMDocument) PartName(index int) string { return fmt.Sprintf("%s-%d", d.SHA256, index) }
 
 // SBOMPart is a piece of the compressed document of an ImageSBOM, which owns it.
 // `kubectl sightline sbom` joins them.

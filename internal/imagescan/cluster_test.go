@@ -4,9 +4,13 @@ package imagescan
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -53,6 +57,7 @@ func TestCluster(t *testing.T) {
 		}
 	})
 	c.server = apiserver.New(t)
+	c.server.Config.QPS = -1
 	images.Must(t, c.server.InstallCRDs(t.Context(), "../../charts/sightline/crd-manifests"))
 	c.admin, err = newStore(c.server.Config, "admin", 1)
 	images.Must(t, err)
@@ -66,6 +71,7 @@ func TestCluster(t *testing.T) {
 	t.Run("failed", c.testFailed)
 	t.Run("claims", c.testClaims)
 	t.Run("off", c.testOff)
+	t.Run("killed", c.testKilled)
 	goleak.VerifyNone(t, ignore, goleak.IgnoreAnyFunction("golang.org/x/net/http2.(*ClientConn).readLoop"), goleak.IgnoreAnyFunction("net/http.(*http2ClientConn).readLoop"))
 }
 
@@ -255,9 +261,29 @@ func (c cluster) testClaims(t *testing.T) {
 	if second, err := other.claim(ctx, digest, ""); first == nil || second != nil || err != nil {
 		t.Fatalf("the claims are %v and %v (%v)", first, second, err)
 	}
-	images.Must(t, c.change(t, string(digest), func(o *v1alpha1.ImageSBOM) { o.Status.RetryAfter = after(-time.Second) }))
-	second, err := other.claim(ctx, digest, "")
-	images.Must(t, err)
+	lapse := func() {
+		await(t, "a write", func() bool {
+			return c.change(t, string(digest), func(o *v1alpha1.ImageSBOM) { o.Status.RetryAfter = after(-time.Second) }) == nil
+		})
+	}
+	lapse()
+	renewing, stop := context.WithCancel(ctx)
+	kept := make(chan error, 1)
+	go func() { kept <- first.keep(renewing, time.Second) }()
+	await(t, "a renewal", func() bool { return !other.claimable(c.get(t, string(digest)), time.Now()) })
+	stop()
+	images.Must(t, <-kept)
+
+	var second *claim
+	await(t, "a takeover", func() bool {
+		lapse()
+		second, err = other.claim(ctx, digest, "")
+		images.Must(t, err)
+		return second != nil
+	})
+	if err := first.keep(ctx, time.Millisecond); !errors.Is(err, errClaimLost) {
+		t.Errorf("the renewal of a claim that had lapsed gave %v", err)
+	}
 	if _, err := first.finish(ctx, &syft.Result{Packed: []byte("late")}, nil); !errors.Is(err, errClaimLost) {
 		t.Errorf("a claim that had lapsed gave %v", err)
 	}
@@ -321,5 +347,30 @@ func (c cluster) testOff(t *testing.T) {
 	})
 	if object := c.get(t, subject.Digest); object.Status.Phase != v1alpha1.SBOMScanning || gaps(n.Sensor, "c") != "" || object.Spec.Architecture != runtime.GOARCH {
 		t.Errorf("got %+v, and the gaps %q", object, gaps(n.Sensor, "c"))
+	}
+}
+
+// testKilled has a scanner that dies of the first image, as one does at its memory limit.
+func (c cluster) testKilled(t *testing.T) {
+	c.socket = filepath.Join(t.TempDir(), "s")
+	listener, err := net.Listen("unix", c.socket)
+	images.Must(t, err)
+	scanner := &httptest.Server{Listener: listener, Config: &http.Server{ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodPost {
+			listener.Close()
+			panic(http.ErrAbortHandler)
+		}
+	})}}
+	scanner.Start()
+	t.Cleanup(scanner.Close)
+
+	content, subject := contentStore(t)
+	n := c.node(t, "node1", content, 1<<20)
+	cover(n.Sensor, subject)
+	n.awaitGaps(t, "ScanFailed open=true", "runs out of memory")
+
+	next := &image{digest: oci.DigestOf([]byte(t.Name())), users: 1}
+	if n.scan(t.Context(), next); c.get(t, string(next.digest)) != nil {
+		t.Error("the next image was claimed with no scanner to scan it")
 	}
 }

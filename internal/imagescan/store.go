@@ -174,8 +174,8 @@ func (c *claim) amend(ctx context.Context, change func(*v1alpha1.ImageSBOMStatus
 
 // keep renews the claim until the context ends or the claim is lost. A renewal that fails for another
 // reason is left to the next: finish finds out whether that mattered.
-func (c *claim) keep(ctx context.Context) error {
-	for instant.Sleep(ctx, renewEvery) {
+func (c *claim) keep(ctx context.Context, every time.Duration) error {
+	for instant.Sleep(ctx, every) {
 		if _, err := c.amend(ctx, func(s *v1alpha1.ImageSBOMStatus) { s.RetryAfter = after(claimTime) }); errors.Is(err, errClaimLost) {
 			return err
 		}

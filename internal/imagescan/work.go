@@ -144,6 +144,10 @@ func (i *image) take(object *v1alpha1.ImageSBOM) {
 
 // scan claims an image only now that its turn has come, so a node with a long queue holds up no other.
 func (s *Sensor) scan(ctx context.Context, i *image) {
+	if !s.scannerIsReady(ctx) {
+		instant.Sleep(ctx, time.Second)
+		return
+	}
 	defer wake(s.lookUp)
 	source, missing := s.locate(i)
 	s.mu.Lock()
@@ -178,6 +182,14 @@ func (s *Sensor) scan(ctx context.Context, i *image) {
 	s.note(ctx, i, object, err)
 }
 
+// scannerIsReady keeps a scanner that one image has killed from failing all the rest before the next
+// probe, which is what reports it.
+func (s *Sensor) scannerIsReady(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	return s.scanner.Check(ctx) == nil
+}
+
 func (s *Sensor) scanClaimed(ctx context.Context, claim *claim, from source) (*syft.Result, error) {
 	ctx, expire := context.WithTimeoutCause(ctx, s.opts.Timeout, fmt.Errorf("the scan took longer than the limit of %s", s.opts.Timeout))
 	defer expire()
@@ -185,7 +197,7 @@ func (s *Sensor) scanClaimed(ctx context.Context, claim *claim, from source) (*s
 	var renewing sync.WaitGroup
 	defer renewing.Wait()
 	defer lose(nil)
-	renewing.Go(func() { lose(claim.keep(ctx)) })
+	renewing.Go(func() { lose(claim.keep(ctx, renewEvery)) })
 	from.request.MaxSize = s.opts.MaxSize
 	result, err := s.scanner.Scan(ctx, from.request, from.layers)
 	if err != nil {

@@ -18,8 +18,9 @@ import (
 )
 
 const (
-	// PartSize is the most bytes of an SBOMPart, and MaxPacked those of all of a document's.
-	PartSize  = 512 << 10
+	// PartSize is the most bytes of an SBOMPart.
+	PartSize = 512 << 10
+	// MaxPacked is the most bytes of a stored document.
 	MaxPacked = 8 * PartSize
 	// maxUnpacked keeps a part that was made to expand from exhausting its reader.
 	maxUnpacked = 256 << 20
