@@ -60,7 +60,9 @@ func TestSBOM(t *testing.T) {
 	}
 	var bom struct {
 		BOMFormat string
-		Metadata  struct{ Component struct{ Name, Version string } }
+		Metadata  struct {
+			Component struct{ Name, Version string }
+		}
 	}
 	w.must(json.Unmarshal([]byte(w.run(0, "sbom shop/api-0")), &bom))
 	if got := bom.Metadata.Component; bom.BOMFormat != "CycloneDX" || got.Name != "api:1" || got.Version != "sha256:1" {
