@@ -27,11 +27,14 @@ func benchRig(b *testing.B) *rig {
 
 // BenchmarkUnwatchedWrite is the cost to a file that only shares a file system with the folders.
 func BenchmarkUnwatchedWrite(b *testing.B) {
-	for _, on := range []bool{false, true} {
-		b.Run(fmt.Sprint("sensor=", on), func(b *testing.B) {
+	for _, state := range []string{"off", "heard", "muted"} {
+		b.Run(state, func(b *testing.B) {
 			r := benchRig(b)
-			if on {
+			if state != "off" {
 				r.start()
+			}
+			if state == "muted" {
+				r.quieten("unwatched")
 			}
 			file, err := os.Create(r.path("unwatched"))
 			must(b, err)

@@ -24,6 +24,7 @@ const (
 type group struct {
 	events *os.File
 	places *places
+	noise  *noise
 
 	// The canary is a file on a tmpfs that is attached nowhere, and is marked like any other.
 	perch       *os.File
@@ -39,7 +40,7 @@ func openGroup(places *places) (*group, error) {
 	if err != nil {
 		return nil, fmt.Errorf("make a fanotify group, which takes Linux 5.17 and CAP_SYS_ADMIN: %w", err)
 	}
-	g := &group{events: os.NewFile(uintptr(fd), "fanotify"), places: places}
+	g := &group{events: os.NewFile(uintptr(fd), "fanotify"), places: places, noise: newNoise()}
 	g.news.Store(new(make(chan struct{})))
 	if err := g.makePerch(); err != nil {
 		g.close()
@@ -94,9 +95,11 @@ func with(file *os.File, use func(fd int) error) error {
 
 // mark watches the file system of an open file.
 func (g *group) mark(file int) error {
-	return with(g.events, func(fd int) error {
-		return unix.FanotifyMark(fd, unix.FAN_MARK_ADD|unix.FAN_MARK_FILESYSTEM, changes, unix.AT_FDCWD, linkTo(file))
-	})
+	return g.change(unix.FAN_MARK_ADD|unix.FAN_MARK_FILESYSTEM, changes, linkTo(file))
+}
+
+func (g *group) change(flags uint, mask uint64, file string) error {
+	return with(g.events, func(fd int) error { return unix.FanotifyMark(fd, flags, mask, unix.AT_FDCWD, file) })
 }
 
 // marks counts the file systems that are marked. One loses its mark when it is unmounted.

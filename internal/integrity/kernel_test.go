@@ -7,7 +7,9 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -132,6 +134,32 @@ func TestKernelOtherWaysToWrite(t *testing.T) {
 	equal(t, "the finder", r.expect("Modified w/mapped")["Modified w/mapped"].FoundBy, "fanotify")
 }
 
+// quieten writes to an unwatched file until it is muted.
+func (r *rig) quieten(name string) {
+	r.t.Helper()
+	r.await("the mark", func() bool {
+		r.write(name, "noise")
+		var stat unix.Stat_t
+		infos, err := filepath.Glob("/proc/self/fdinfo/*")
+		must(r.t, err, unix.Stat(r.path(name), &stat))
+		mark := fmt.Sprintf("fanotify ino:%x sdev:%x ", stat.Ino, unix.Major(stat.Dev)<<20|unix.Minor(stat.Dev))
+		return slices.ContainsFunc(infos, func(file string) bool {
+			info, _ := os.ReadFile(file) // it may have been closed
+			return strings.Contains(string(info), mark)
+		})
+	})
+}
+
+func TestKernelAMutedFileIsHeardOnceItIsWatched(t *testing.T) {
+	r := watching(t)
+	r.start()
+	r.quieten("log")
+	r.rename("log", "w/log")
+	r.expect("Created w/log")
+	must(t, os.Truncate(r.path("w/log"), 0)) // with no open, whose end would be heard anyway
+	r.expect("Modified w/log")
+}
+
 func TestKernelAMissingFolderIsPickedUp(t *testing.T) {
 	r := watching(t)
 	r.opts.Folders = []string{r.path("a/b/late")}
@@ -222,9 +250,7 @@ func TestKernelTheCanaryNeedsTheMarkAndTheReader(t *testing.T) {
 	r.await("a canary", func() bool { return attached.Probe(t.Context()) == nil })
 
 	a, _ := attached.(*attachment)
-	must(t, with(a.group.events, func(fd int) error {
-		return unix.FanotifyMark(fd, unix.FAN_MARK_FLUSH|unix.FAN_MARK_FILESYSTEM, 0, unix.AT_FDCWD, "")
-	}))
+	must(t, a.group.change(unix.FAN_MARK_FLUSH|unix.FAN_MARK_FILESYSTEM, 0, ""))
 	if a.proved = false; attached.Probe(t.Context()) == nil {
 		t.Error("the canary came back with no mark")
 	}

@@ -93,6 +93,9 @@ func (r *reader) follow(e event) {
 		file = matters(place{e.file, "."})
 	}
 	if file == "" && to == "" {
+		if did&write != 0 {
+			r.group.noise.hear(e.file)
+		}
 		return
 	}
 

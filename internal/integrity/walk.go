@@ -56,7 +56,13 @@ func (p *pass) watch(file string, n *node, folder handle) error {
 	if p.group == nil || n.handle == "" {
 		return err
 	}
+	if p.group.noise.muted[n.handle] {
+		err = errors.Join(err, p.group.unmute())
+	}
 	if n.isFolder() {
+		if p.group.noise.doors[n.handle[:fsidSize]] == "" {
+			p.group.noise.doors[n.handle[:fsidSize]] = file
+		}
 		if first, again := p.folders[n.handle]; again && first != file && p.handleAt(first) == n.handle {
 			return fmt.Errorf("it is also mounted at %s, which gets its events", text.Safe(first))
 		}

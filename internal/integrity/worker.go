@@ -160,6 +160,7 @@ func (w *worker) pass(ctx context.Context, taken batch) {
 	if taken.scan {
 		if w.beginScan(p); w.group != nil {
 			sweep = w.group.places.renew()
+			clear(w.group.noise.doors)
 		}
 	}
 	left := p.run()
@@ -237,6 +238,9 @@ func (w *worker) check(ctx context.Context) {
 	t, err := openTree(string(w.root()))
 	if err == nil {
 		now, _ := readLayout(w.root(), t, w.Folders, w.Exclude) // with no mounts it differs, and the scan tells why
+		if w.group != nil {
+			w.group.muteNoise(t)
+		}
 		t.close()
 		if now.equal(w.layout) && w.countMarks() >= w.marked {
 			return
