@@ -16,19 +16,19 @@ import (
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
 	"github.com/sightline-runtime/sightline/bpf"
 	"github.com/sightline-runtime/sightline/coverage"
-	"github.com/sightline-runtime/sightline/internal/finding"
+	reported "github.com/sightline-runtime/sightline/internal/finding"
 	"github.com/sightline-runtime/sightline/internal/standalone"
 )
 
 // changed waits for the record of a change.
-func (h *lone) changed(change finding.Change, path string) (found finding.Record) {
+func (h *lone) changed(change reported.Change, path string) (found reported.Record) {
 	h.t.Helper()
 	await(h.t, fmt.Sprint(change, " ", path), func() bool {
 		for line := range strings.Lines(h.agent.stdout()) {
-			if found = (finding.Record{}); strings.HasSuffix(line, "\n") {
+			if found = (reported.Record{}); strings.HasSuffix(line, "\n") {
 				must(h.t, json.Unmarshal([]byte(line), &found))
 			}
-			if found.Kind == finding.KindIntegrity && found.Target == path && found.File.Change == change {
+			if found.Kind == reported.KindIntegrity && found.Target == path && found.File.Change == change {
 				return true
 			}
 		}
@@ -65,7 +65,7 @@ func testIntegrity(t *testing.T, m machine) {
 		return stateOf(s, coverage.Integrity) == coverage.Degraded && hasFileGap(s, coverage.FolderMissing)
 	})
 	maker := run("mkdir", late)
-	equal(t, "who made the folder", h.changed(finding.Created, late).Process.PID, maker)
+	equal(t, "who made the folder", h.changed(reported.Created, late).Process.PID, maker)
 	h.await("coverage", covered)
 
 	// Each process has ended before the agent can hear of it.
@@ -74,21 +74,21 @@ func testIntegrity(t *testing.T, m machine) {
 	writer, changer, toucher := run("sh", "-c", script), run("chmod", "4755", config), run("touch", hidden)
 	must(t, h.agent.Process.Signal(syscall.SIGCONT))
 
-	written, mode := h.changed(finding.Modified, config), h.changed(finding.ModeChanged, config)
+	written, mode := h.changed(reported.Modified, config), h.changed(reported.ModeChanged, config)
 	equal(t, "the write", []string{written.File.Before, written.File.After, written.File.EarlierProgram}, []string{sum("one\n"), sum("two\n"), m.kit.busybox()})
 	equal(t, "the writer", written.Process.PID, writer)
 	equal(t, "the mode", []string{mode.File.ModeBefore, mode.File.ModeAfter, string(mode.Severity)}, []string{"0755", "4755", "High"})
 	equal(t, "who changed it", mode.Process.PID, changer)
 	equal(t, "its command", append([]string{mode.Process.Path}, mode.Process.Args...), []string{m.kit.busybox(), m.kit.busybox(), "chmod", "4755", config})
 	equal(t, "its parent", mode.Process.Parents[0].PID, uint32(os.Getpid()))
-	equal(t, "who made the hidden file", h.changed(finding.Created, hidden).Process.PID, toucher)
+	equal(t, "who made the hidden file", h.changed(reported.Created, hidden).Process.PID, toucher)
 
 	moved := h.path("etc/moved")
 	mover := run("mv", hidden, moved)
-	renamed := h.changed(finding.Renamed, moved)
+	renamed := h.changed(reported.Renamed, moved)
 	equal(t, "the rename", fmt.Sprint(renamed.File.From, renamed.Process.PID), fmt.Sprint(hidden, mover))
 	remover := run("rm", moved)
-	equal(t, "who removed it", h.changed(finding.Removed, moved).Process.PID, remover)
+	equal(t, "who removed it", h.changed(reported.Removed, moved).Process.PID, remover)
 	if said := h.agent.stdout(); strings.Contains(said, `"target":"`+h.path("state")+`/status`) {
 		t.Errorf("the agent's own changes are findings:\n%s", said)
 	}
@@ -97,13 +97,13 @@ func testIntegrity(t *testing.T, m machine) {
 	h.await("the switch", func(s *standalone.Status) bool { return hasFileGap(s, coverage.SwitchedOff) })
 	unseen := h.write("etc/while-off", "")
 	must(t, os.Remove(off))
-	equal(t, "the finder", h.changed(finding.Created, unseen).File.FoundBy, "scan")
+	equal(t, "the finder", h.changed(reported.Created, unseen).File.FoundBy, "scan")
 
 	must(t, h.agent.Process.Signal(syscall.SIGTERM))
 	equal(t, "exit status", h.agent.wait().status, 0)
 	h.write("etc/config", "three\n")
 	h.start()
-	missed := h.changed(finding.Modified, config)
+	missed := h.changed(reported.Modified, config)
 	equal(t, "the change with no agent", []string{missed.File.Before, missed.File.After, missed.File.FoundBy}, []string{sum("two\n"), sum("three\n"), "scan"})
 	h.await("the gap of the downtime", func(s *standalone.Status) bool { return covered(s) && hasFileGap(s, coverage.AgentDown) })
 	must(t, h.agent.Process.Signal(syscall.SIGTERM))
