@@ -83,6 +83,7 @@ func (c cluster) roles(t *testing.T) {
 		"watch nodes", "watch detectionrules.sightline.dev", "watch baselines.sightline.dev", writeShare,
 	}, append(neverAllowed(), writeBaseline, "create baselines.sightline.dev", "delete baselines.sightline.dev", "update detectionrules.sightline.dev/status",
 		"create reports.openreports.io default", "get configmaps default/paths",
+		"get imagesboms.sightline.dev", "create imagesboms.sightline.dev", "create sbomparts.sightline.dev",
 		writeStatus, writeHistory, readHistory, readLogs, "create events "+home, "update clustercoverages.sightline.dev",
 		// The admission policies do not judge deletions.
 		"delete baselineshares.sightline.dev", "deletecollection baselineshares.sightline.dev",

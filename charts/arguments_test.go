@@ -20,8 +20,11 @@ func TestTheProgramsTakeTheChartsArguments(t *testing.T) {
 	if _, err := output(build); err != nil {
 		t.Fatal(err)
 	}
-	for name, o := range parse(render(t, custom)) {
+	for name, o := range parse(render(t, custom, sensors)) {
 		for _, c := range slices.Concat(o.Spec.Template.Spec.InitContainers, o.Spec.Template.Spec.Containers) {
+			if c.Command[0] == "sh" {
+				continue // ClamAV's, which the cluster's test runs
+			}
 			program := filepath.Join(bin, path.Base(c.Command[0]))
 			if _, err := output(exec.CommandContext(t.Context(), program, slices.Concat(c.Command[1:], c.Args, []string{"--help"})...)); err != nil {
 				t.Errorf("%s: %v", name, err)

@@ -38,6 +38,7 @@ func TestRelease(t *testing.T) {
 		{"admission", c.admission},
 		{"upgrade", c.upgrade},
 		{"optional access", c.optionalAccess},
+		{"sboms", c.sbomAccess},
 		{"uninstall", func(t *testing.T) { c.uninstall(t, true) }},
 		{"reinstall", c.reinstall},
 		{"failed uninstall", func(t *testing.T) { c.uninstall(t, false) }},

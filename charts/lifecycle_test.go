@@ -80,7 +80,7 @@ func (c cluster) podSecurity(t *testing.T) {
 }
 
 func (c cluster) upgrade(t *testing.T) {
-	notes := c.run(t, "helm upgrade sightline --set=agent.nri.enabled=false,defaultRules.enabled=true", chart, custom)
+	notes := c.run(t, "helm upgrade sightline --set=agent.nri.enabled=false,defaultRules.enabled=true", chart, custom, sensors)
 	if !strings.Contains(notes, "WARNING: NRI is off") {
 		t.Errorf("the notes are:\n%s", notes)
 	}

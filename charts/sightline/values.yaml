@@ -308,7 +308,7 @@ sensors:
     # Signatures older than this are a gap. Zero allows any age.
     # @type duration or zero
     maxSignatureAge: 72h
-    # How many files may wait for a scan.
+    # How many files may wait for a scan, up to 16384.
     # @type positive integer
     queue: 1024
     clamd:

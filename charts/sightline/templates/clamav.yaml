@@ -29,8 +29,7 @@ clamd.sh: |
   exec clamd --config-file=/etc/sightline/clamav/clamd.conf
 {{- if $freshclam.enabled }}
 {{- $fixed = dict "Foreground" true "DatabaseDirectory" "/var/lib/clamav" "NotifyClamd" "/etc/sightline/clamav/clamd.conf" }}
-{{- /* freshclam wants a DatabaseMirror even where a PrivateMirror overrides it. */}}
-{{- with $freshclam.mirror }}{{ $fixed = merge (dict "PrivateMirror" . "DatabaseMirror" .) $fixed }}{{ end }}
+{{- with $freshclam.mirror }}{{ $_ := set $fixed "PrivateMirror" . }}{{ end }}
 freshclam.conf: | {{- include "sightline.clamavSettings" (list "freshclam" $fixed (dict "Checks" 12) $freshclam.config) | trim | nindent 2 }}
 freshclam.sh: |
   # It does not exit: a mirror that is down is a gap, and must not hold up the agents' rollout.

@@ -113,6 +113,23 @@
     {{- fail "sensors.integrity watches the node's own files, so it needs host.enabled" }}
   {{- else if not $sensors.integrity.folders }}
     {{- fail "sensors.integrity.folders is empty, so nothing would be watched" }}
+  {{- else if gt (int $sensors.integrity.maxFiles) 10000000 }}
+    {{- fail "sensors.integrity.maxFiles must be at most 10000000" }}
+  {{- end }}
+  {{- range $sensors.integrity.exclude }}
+    {{- if or (contains "**" .) (ne . (clean .)) (and (contains "/" .) (not (isAbs .))) }}
+      {{- fail (printf "sensors.integrity.exclude: %q is neither a name nor a clean absolute path, or has **" .) }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+{{- $carried := list }}
+{{- range $findings.sinks }}
+  {{- $flows := ternary list (list "flow") (has .type (list "alertmanager" "reports")) }}
+  {{- $carried = concat $carried (.kinds | default (concat $flows (list "integrity" "malware"))) }}
+{{- end }}
+{{- range $name, $kind := dict "flows" "flow" "integrity" "integrity" "malware" "malware" }}
+  {{- if and (get $sensors $name).enabled (not (has $kind $carried)) }}
+    {{- fail (printf "no sink takes the findings of sensors.%s: add %s to the kinds of one of findings.sinks" $name $kind) }}
   {{- end }}
 {{- end }}
 {{- $interval := include "sightline.seconds" $sensors.flows.interval | int }}
@@ -125,6 +142,9 @@
   {{- $_ := set $scanners "sensors.malware.clamd" .clamd }}
   {{- if ge (include "sightline.kibibytes" .maxSize | int) 2097152 }}
     {{- fail "sensors.malware.maxSize must be below 2Gi, which is the most that clamd scans" }}
+  {{- end }}
+  {{- if gt (int .queue) 16384 }}
+    {{- fail "sensors.malware.queue must be at most 16384" }}
   {{- end }}
   {{- if gt (len (.clamd.signatures | default dict)) 1 }}
     {{- fail "sensors.malware.clamd.signatures is one source of a volume, such as {hostPath: {path: /var/lib/clamav}}" }}
