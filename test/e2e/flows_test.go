@@ -186,6 +186,5 @@ func testFlows(t *testing.T, m machine) {
 	must(t, h.agent.Process.Signal(syscall.SIGTERM))
 	equal(t, "exit status", h.agent.wait().status, 0)
 	contains(t, "the flows of an agent that has stopped", h.agent.stdout(), `"target":"127.0.0.1:7002"`)
-	t.Log(string(out.JSON()))
 	equal(t, "exit status of uninstall", h.command("uninstall").execute().status, 0)
 }
