@@ -9,6 +9,7 @@ import (
 )
 
 // readingFields gives the fields of every sensor, which are empty but for those of the record's own.
+// As in [fields], a new one goes at the very end, whichever sensor's it is.
 func readingFields(p finding.Particulars) (all []field) {
 	group := func(present bool, fields ...field) {
 		for _, f := range fields {
@@ -41,6 +42,6 @@ func readingFields(p finding.Particulars) (all []field) {
 		number("malwareSignatureVersion", m.SignatureVersion), shown("malwareRunning", fmt.Sprint(m.Running)))
 
 	s := cmp.Or(p.SBOM, &finding.Inventory{})
-	group(p.SBOM != nil, shown("sbomDigest", s.Digest), number("sbomPackages", s.Packages))
+	group(p.SBOM != nil, shown("sbomDigest", s.Digest), shown("sbomName", s.Name), shown("sbomPhase", s.Phase), number("sbomPackages", s.Packages))
 	return all
 }
