@@ -52,7 +52,7 @@ func TestBundleHoldsNoSecret(t *testing.T) {
 		ours        = `namespace: ` + home + `, labels: {app.kubernetes.io/name: sightline, app.kubernetes.io/component: controller}, ` + annotations
 		podSpec     = `{containers: [{name: controller, image: i, command: [sh, -c, hunter2], args: [--log-level=debug, --key=hunter2, --key, hunter2],
 			env: [{name: HTTPS_PROXY, value: hunter2}], livenessProbe: {httpGet: {port: 1, httpHeaders: [{name: a, value: hunter2}]}}}],
-			initContainers: [{name: added, image: i, args: [hunter2]}], volumes: [{name: v, csi: {driver: d, volumeAttributes: {a: hunter2}}}]}`
+			initContainers: [{name: added, image: i, args: [hunter2]}, {name: clamd, image: i}], volumes: [{name: v, csi: {driver: d, volumeAttributes: {a: hunter2}}}]}`
 		template = `{selector: {matchLabels: {a: b}}, template: {metadata: {labels: {a: b}, ` + annotations + `}, spec: ` + podSpec + `}}`
 	)
 	w := newWorld(t)
@@ -96,6 +96,7 @@ func TestBundleHoldsNoSecret(t *testing.T) {
 		"namespacecoverages.json": "[]", "coveragegaps.json": "[]", "nodes.json": "node2", "pods.json": "OOMKilled",
 		"daemonsets.json": "HTTPS_PROXY", "deployments.json": "--log-level=debug", "leases.json": "run/1", "events.json": "evicted",
 		"logs/sightline-agent-node1.log": "msg=started", "logs/sightline-controller-1.log": "# 1 findings", "logs/sightline-controller-1.previous.log": "msg=started",
+		"logs/sightline-controller-1.clamd.log": "msg=started",
 	}
 	if diff := cmp.Diff(slices.Sorted(maps.Keys(want)), slices.Sorted(maps.Keys(files))); diff != "" {
 		t.Errorf("files (-want +got):\n%s", diff)

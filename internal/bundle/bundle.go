@@ -168,12 +168,15 @@ func (c *collector) collectLogs(ctx context.Context, pods []corev1.Pod) {
 	defer cancel()
 	for _, pod := range pods {
 		component := pod.Labels[heartbeat.ComponentLabel]
-		// Where one log failed, the next would only wait as long again.
-		if component != heartbeat.AgentComponent && component != "controller" || !c.collectContainer(ctx, &pod, component, pod.Name) {
+		if component != heartbeat.AgentComponent && component != "controller" {
+			continue
+		}
+		// Where one log failed, the next would only wait as long again, unless the first has yet to begin.
+		if !c.collectContainer(ctx, &pod, component, pod.Name) && pod.Status.Phase != corev1.PodPending {
 			continue
 		}
 		for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
-			if container.Name == "clamd" || container.Name == "freshclam" || container.Name == "syft" {
+			if slices.Contains([]string{"clamd", "freshclam", "syft", "syft-setup"}, container.Name) {
 				c.collectContainer(ctx, &pod, container.Name, pod.Name+"."+container.Name)
 			}
 		}

@@ -17,6 +17,8 @@ func TestOnlyTheProgramsOwnLinesAreKept(t *testing.T) {
 		`E0101 00:00:00.000000 1 reflector.go:1] failed to list`,
 		`sightline: lock the state folder: busy`,
 		`panic: nil map`,
+		`Thu Jan  1 00:00:00 2026 -> ERROR: Can't open file or directory`,
+		`LibClamAV Error: cli_loaddbdir: No supported database files found`,
 		`goroutine 1 [running]:`,
 		`main.(*agent).run(0xc000012345, {0x1, 0x2?})`,
 	}
@@ -25,10 +27,11 @@ func TestOnlyTheProgramsOwnLinesAreKept(t *testing.T) {
 		`{"policy":"p","target":"/hunter2"}`,
 		`{"level":"INFO","msg":"finding","args":["hunter2"]}`,
 		`-phunter2"]}}`,
+		`Thu Jan  1 00:00:00 2026 -> /hunter2: Some.Signature FOUND`,
 		`time=1 level=INFO ` + strings.Repeat("time=1 level=INFO hunter2 ", maxLogLine),
 	}
 	got, err := filterLog(strings.NewReader(strings.Join(append(withheld, kept...), "\n")))
-	want := "# 5 findings and unrecognised lines are withheld, and 0 earlier lines left out\n" + strings.Join(kept, "\n") + "\n"
+	want := "# 6 findings and unrecognised lines are withheld, and 0 earlier lines left out\n" + strings.Join(kept, "\n") + "\n"
 	if err != nil || string(got) != want {
 		t.Errorf("got %v:\n%.2000s", err, got)
 	}
