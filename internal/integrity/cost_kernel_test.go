@@ -19,17 +19,11 @@ func cpuTime(b *testing.B, clock int32) time.Duration {
 	return time.Duration(now.Nano())
 }
 
-func benchRig(b *testing.B) *rig {
-	dir := b.TempDir()
-	mount(b, "tmpfs", dir, "tmpfs", 0)
-	return newRig(b, dir, backendFanotify)
-}
-
 // BenchmarkUnwatchedWrite is the cost to a file that only shares a file system with the folders.
 func BenchmarkUnwatchedWrite(b *testing.B) {
 	for _, state := range []string{"off", "heard", "muted"} {
 		b.Run(state, func(b *testing.B) {
-			r := benchRig(b)
+			r := mounted(b)
 			if state != "off" {
 				r.start()
 			}
@@ -56,7 +50,7 @@ func BenchmarkUnwatchedWrite(b *testing.B) {
 
 // BenchmarkScan has the default's most files, of 1 KiB each.
 func BenchmarkScan(b *testing.B) {
-	r := benchRig(b)
+	r := mounted(b)
 	for i := range 99_000 {
 		r.write(fmt.Sprintf("w/folder-%d/file-%d", i/100, i), strings.Repeat("x", 1024))
 	}

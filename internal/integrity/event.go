@@ -85,7 +85,7 @@ func (e *event) parseInfo(raw []byte) error {
 	return nil
 }
 
-func (e event) operations() (all operations) {
+func (e *event) operations() (all operations) {
 	for _, pair := range [...]struct {
 		bit uint64
 		operations

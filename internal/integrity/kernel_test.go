@@ -26,9 +26,13 @@ func mount(t testing.TB, source, target, fsType string, flags uintptr) {
 	t.Cleanup(func() { must(t, unix.Unmount(target, unix.MNT_DETACH)) })
 }
 
-// watching makes a rig on a tmpfs of its own, so that no other file system is marked.
 func watching(t *testing.T) *rig {
 	t.Parallel()
+	return mounted(t)
+}
+
+// mounted makes a rig on a tmpfs of its own, so that no other file system is marked.
+func mounted(t testing.TB) *rig {
 	dir := t.TempDir()
 	mount(t, "tmpfs", dir, "tmpfs", 0)
 	return newRig(t, dir, backendFanotify)
@@ -220,7 +224,7 @@ func TestKernelAnOverflowIsAGapAndIsMadeUpFor(t *testing.T) {
 }
 
 func TestKernelAnUnknownProcessIsAGap(t *testing.T) {
-	r := watching(t)
+	r := mounted(t) // alone, since a child holds the files of other tests open until its exec
 	r.start()
 	child := exec.CommandContext(t.Context(), "mkdir", r.path("w/new"))
 	func() {

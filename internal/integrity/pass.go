@@ -16,7 +16,7 @@ const (
 	// patience is how long a path that keeps being replaced can put its report off.
 	patience = 10 * time.Second
 	// syncTimeout bounds the wait for the reader, whose own failure the supervisor reports.
-	syncTimeout = 2 * time.Second
+	syncTimeout = 10 * time.Second
 )
 
 // pass compares files with the index. Events only say where to look and whom to name: what has changed

@@ -95,6 +95,8 @@ func (r *reader) follow(e event) {
 	if file == "" && to == "" {
 		if did&write != 0 {
 			r.group.noise.hear(e.file)
+		} else if did == rename {
+			places.drop(e.file, e.at) // or it would seem to come back with a folder that has left
 		}
 		return
 	}

@@ -178,11 +178,11 @@ func (r *rig) expect(want ...string) (files map[string]*finding.FileChange) {
 	return files
 }
 
-// gaps returns the messages of those that are open, or else closed, by reason. The first scan's is left out.
+// gaps returns the messages of those that are open, or else closed, by reason. A slow start's are left out.
 func (r *rig) gaps(open bool) map[coverage.Reason]string {
 	messages := map[coverage.Reason]string{}
 	for _, gap := range r.ledger.Gaps() {
-		if gap.End.IsZero() == open && (open || gap.Cause.Reason != coverage.AttachedLate) {
+		if gap.End.IsZero() == open && (open || gap.Cause.Reason != coverage.AttachedLate && gap.Cause.Reason != coverage.CanaryMissed) {
 			messages[gap.Cause.Reason] += gap.Cause.Message
 		}
 	}

@@ -97,7 +97,7 @@ func testIntegrity(t *testing.T, m machine) {
 	h.await("the switch", func(s *standalone.Status) bool { return hasFileGap(s, coverage.SwitchedOff) })
 	unseen := h.write("etc/while-off", "")
 	must(t, os.Remove(off))
-	equal(t, "the finder", h.changed(reported.Created, unseen).File.FoundBy, "scan")
+	equal(t, "the file that was made meanwhile", h.changed(reported.Created, unseen).File.After, sum(""))
 
 	must(t, h.agent.Process.Signal(syscall.SIGTERM))
 	equal(t, "exit status", h.agent.wait().status, 0)
