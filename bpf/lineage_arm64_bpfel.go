@@ -21,38 +21,46 @@ const (
 	lineageMapAwaited        = "awaited"
 	lineageMapCapabilityRing = "capability_ring"
 	lineageMapContacts       = "contacts"
+	lineageMapCounts         = "counts"
 	lineageMapDialogues      = "dialogues"
 	lineageMapDnsRing        = "dns_ring"
 	lineageMapExchanges      = "exchanges"
 	lineageMapFileRing       = "file_ring"
 	lineageMapFlows          = "flows"
 	lineageMapForgotten      = "forgotten"
+	lineageMapHoldings       = "holdings"
 	lineageMapHoles          = "holes"
 	lineageMapIngressRing    = "ingress_ring"
+	lineageMapLabels         = "labels"
 	lineageMapLaunchers      = "launchers"
 	lineageMapLessons        = "lessons"
 	lineageMapLinkRing       = "link_ring"
 	lineageMapLives          = "lives"
 	lineageMapMembers        = "members"
+	lineageMapMeters         = "meters"
 	lineageMapNameRules      = "name_rules"
 	lineageMapNetworkRing    = "network_ring"
 	lineageMapNotebooks      = "notebooks"
 	lineageMapOpenings       = "openings"
 	lineageMapOutside        = "outside"
 	lineageMapPathRules      = "path_rules"
+	lineageMapProfiles       = "profiles"
 	lineageMapQuestions      = "questions"
 	lineageMapRepeats        = "repeats"
 	lineageMapReported       = "reported"
 	lineageMapRuntimes       = "runtimes"
 	lineageMapScratches      = "scratches"
 	lineageMapSecret         = "secret"
+	lineageMapServers        = "servers"
 	lineageMapSettings       = "settings"
 	lineageMapSubjects       = "subjects"
 	lineageMapSyscallRing    = "syscall_ring"
 	lineageMapTables         = "tables"
+	lineageMapTalks          = "talks"
 	lineageMapTallies        = "tallies"
 	lineageMapTcpOrigins     = "tcp_origins"
 	lineageMapTop            = "top"
+	lineageMapTurn           = "turn"
 	lineageMapUdpOrigins     = "udp_origins"
 	lineageProgNoteExec      = "note_exec"
 	lineageProgNoteExit      = "note_exit"
@@ -118,38 +126,46 @@ type lineageMapSpecs struct {
 	Awaited        *ebpf.MapSpec `ebpf:"awaited"`
 	CapabilityRing *ebpf.MapSpec `ebpf:"capability_ring"`
 	Contacts       *ebpf.MapSpec `ebpf:"contacts"`
+	Counts         *ebpf.MapSpec `ebpf:"counts"`
 	Dialogues      *ebpf.MapSpec `ebpf:"dialogues"`
 	DnsRing        *ebpf.MapSpec `ebpf:"dns_ring"`
 	Exchanges      *ebpf.MapSpec `ebpf:"exchanges"`
 	FileRing       *ebpf.MapSpec `ebpf:"file_ring"`
 	Flows          *ebpf.MapSpec `ebpf:"flows"`
 	Forgotten      *ebpf.MapSpec `ebpf:"forgotten"`
+	Holdings       *ebpf.MapSpec `ebpf:"holdings"`
 	Holes          *ebpf.MapSpec `ebpf:"holes"`
 	IngressRing    *ebpf.MapSpec `ebpf:"ingress_ring"`
+	Labels         *ebpf.MapSpec `ebpf:"labels"`
 	Launchers      *ebpf.MapSpec `ebpf:"launchers"`
 	Lessons        *ebpf.MapSpec `ebpf:"lessons"`
 	LinkRing       *ebpf.MapSpec `ebpf:"link_ring"`
 	Lives          *ebpf.MapSpec `ebpf:"lives"`
 	Members        *ebpf.MapSpec `ebpf:"members"`
+	Meters         *ebpf.MapSpec `ebpf:"meters"`
 	NameRules      *ebpf.MapSpec `ebpf:"name_rules"`
 	NetworkRing    *ebpf.MapSpec `ebpf:"network_ring"`
 	Notebooks      *ebpf.MapSpec `ebpf:"notebooks"`
 	Openings       *ebpf.MapSpec `ebpf:"openings"`
 	Outside        *ebpf.MapSpec `ebpf:"outside"`
 	PathRules      *ebpf.MapSpec `ebpf:"path_rules"`
+	Profiles       *ebpf.MapSpec `ebpf:"profiles"`
 	Questions      *ebpf.MapSpec `ebpf:"questions"`
 	Repeats        *ebpf.MapSpec `ebpf:"repeats"`
 	Reported       *ebpf.MapSpec `ebpf:"reported"`
 	Runtimes       *ebpf.MapSpec `ebpf:"runtimes"`
 	Scratches      *ebpf.MapSpec `ebpf:"scratches"`
 	Secret         *ebpf.MapSpec `ebpf:"secret"`
+	Servers        *ebpf.MapSpec `ebpf:"servers"`
 	Settings       *ebpf.MapSpec `ebpf:"settings"`
 	Subjects       *ebpf.MapSpec `ebpf:"subjects"`
 	SyscallRing    *ebpf.MapSpec `ebpf:"syscall_ring"`
 	Tables         *ebpf.MapSpec `ebpf:"tables"`
+	Talks          *ebpf.MapSpec `ebpf:"talks"`
 	Tallies        *ebpf.MapSpec `ebpf:"tallies"`
 	TcpOrigins     *ebpf.MapSpec `ebpf:"tcp_origins"`
 	Top            *ebpf.MapSpec `ebpf:"top"`
+	Turn           *ebpf.MapSpec `ebpf:"turn"`
 	UdpOrigins     *ebpf.MapSpec `ebpf:"udp_origins"`
 }
 
@@ -187,38 +203,46 @@ type lineageMaps struct {
 	Awaited        *ebpf.Map `ebpf:"awaited"`
 	CapabilityRing *ebpf.Map `ebpf:"capability_ring"`
 	Contacts       *ebpf.Map `ebpf:"contacts"`
+	Counts         *ebpf.Map `ebpf:"counts"`
 	Dialogues      *ebpf.Map `ebpf:"dialogues"`
 	DnsRing        *ebpf.Map `ebpf:"dns_ring"`
 	Exchanges      *ebpf.Map `ebpf:"exchanges"`
 	FileRing       *ebpf.Map `ebpf:"file_ring"`
 	Flows          *ebpf.Map `ebpf:"flows"`
 	Forgotten      *ebpf.Map `ebpf:"forgotten"`
+	Holdings       *ebpf.Map `ebpf:"holdings"`
 	Holes          *ebpf.Map `ebpf:"holes"`
 	IngressRing    *ebpf.Map `ebpf:"ingress_ring"`
+	Labels         *ebpf.Map `ebpf:"labels"`
 	Launchers      *ebpf.Map `ebpf:"launchers"`
 	Lessons        *ebpf.Map `ebpf:"lessons"`
 	LinkRing       *ebpf.Map `ebpf:"link_ring"`
 	Lives          *ebpf.Map `ebpf:"lives"`
 	Members        *ebpf.Map `ebpf:"members"`
+	Meters         *ebpf.Map `ebpf:"meters"`
 	NameRules      *ebpf.Map `ebpf:"name_rules"`
 	NetworkRing    *ebpf.Map `ebpf:"network_ring"`
 	Notebooks      *ebpf.Map `ebpf:"notebooks"`
 	Openings       *ebpf.Map `ebpf:"openings"`
 	Outside        *ebpf.Map `ebpf:"outside"`
 	PathRules      *ebpf.Map `ebpf:"path_rules"`
+	Profiles       *ebpf.Map `ebpf:"profiles"`
 	Questions      *ebpf.Map `ebpf:"questions"`
 	Repeats        *ebpf.Map `ebpf:"repeats"`
 	Reported       *ebpf.Map `ebpf:"reported"`
 	Runtimes       *ebpf.Map `ebpf:"runtimes"`
 	Scratches      *ebpf.Map `ebpf:"scratches"`
 	Secret         *ebpf.Map `ebpf:"secret"`
+	Servers        *ebpf.Map `ebpf:"servers"`
 	Settings       *ebpf.Map `ebpf:"settings"`
 	Subjects       *ebpf.Map `ebpf:"subjects"`
 	SyscallRing    *ebpf.Map `ebpf:"syscall_ring"`
 	Tables         *ebpf.Map `ebpf:"tables"`
+	Talks          *ebpf.Map `ebpf:"talks"`
 	Tallies        *ebpf.Map `ebpf:"tallies"`
 	TcpOrigins     *ebpf.Map `ebpf:"tcp_origins"`
 	Top            *ebpf.Map `ebpf:"top"`
+	Turn           *ebpf.Map `ebpf:"turn"`
 	UdpOrigins     *ebpf.Map `ebpf:"udp_origins"`
 }
 
@@ -229,38 +253,46 @@ func (m *lineageMaps) Close() error {
 		m.Awaited,
 		m.CapabilityRing,
 		m.Contacts,
+		m.Counts,
 		m.Dialogues,
 		m.DnsRing,
 		m.Exchanges,
 		m.FileRing,
 		m.Flows,
 		m.Forgotten,
+		m.Holdings,
 		m.Holes,
 		m.IngressRing,
+		m.Labels,
 		m.Launchers,
 		m.Lessons,
 		m.LinkRing,
 		m.Lives,
 		m.Members,
+		m.Meters,
 		m.NameRules,
 		m.NetworkRing,
 		m.Notebooks,
 		m.Openings,
 		m.Outside,
 		m.PathRules,
+		m.Profiles,
 		m.Questions,
 		m.Repeats,
 		m.Reported,
 		m.Runtimes,
 		m.Scratches,
 		m.Secret,
+		m.Servers,
 		m.Settings,
 		m.Subjects,
 		m.SyscallRing,
 		m.Tables,
+		m.Talks,
 		m.Tallies,
 		m.TcpOrigins,
 		m.Top,
+		m.Turn,
 		m.UdpOrigins,
 	)
 }
