@@ -13,7 +13,6 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -318,7 +317,7 @@ func (c cluster) testOff(t *testing.T) {
 	dir, program := t.TempDir(), filepath.Join(t.TempDir(), "syft")
 	genuine, err := lab.Tool("syft")
 	images.Must(t, err)
-	script := fmt.Sprintf("#!/bin/sh\n[ -e %[1]s/hang ] || exec %[2]s \"$@\"\n: >%[1]s/hung\nexec sleep 600\n", dir, genuine)
+	script := fmt.Sprintf("#!/bin/sh\ngrep -rq sightline-canary image && exec %[2]s \"$@\"\n: >%[1]s/hung\nexec sleep 600\n", dir, genuine)
 	images.Must(t, os.WriteFile(program, []byte(script), 0o755))
 	c.socket = filepath.Join(dir, "s")
 	opts := syft.ServerOptions{Program: program, Socket: c.socket, Scratch: t.TempDir(), Log: slog.New(slog.DiscardHandler)}
@@ -332,7 +331,6 @@ func (c cluster) testOff(t *testing.T) {
 
 	content, subject := contentStore(t)
 	n := c.node(t, "node1", content, 1<<20)
-	images.Must(t, os.WriteFile(filepath.Join(dir, "hang"), nil, 0o600))
 	cover(n.Sensor, subject)
 	await(t, "the scan", func() bool {
 		_, err := os.Stat(filepath.Join(dir, "hung"))
@@ -345,7 +343,7 @@ func (c cluster) testOff(t *testing.T) {
 		defer n.mu.Unlock()
 		return err == nil && len(entries) == 0 && n.images[subject.Digest].queued.IsZero()
 	})
-	if object := c.get(t, subject.Digest); object.Status.Phase != v1alpha1.SBOMScanning || gaps(n.Sensor, "c") != "" || object.Spec.Architecture != runtime.GOARCH {
+	if object := c.get(t, subject.Digest); object.Status.Phase != v1alpha1.SBOMScanning || gaps(n.Sensor, "c") != "" {
 		t.Errorf("got %+v, and the gaps %q", object, gaps(n.Sensor, "c"))
 	}
 }

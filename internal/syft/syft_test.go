@@ -230,3 +230,20 @@ func FuzzOutput(f *testing.F) {
 		}
 	})
 }
+
+func TestSyftEndsWhenTheAgentHangsUp(t *testing.T) {
+	dir := t.TempDir()
+	client, scratch := serve(t, ServerOptions{Program: script(t, "grep -rq sightline-canary image && exit 1; : >"+dir+"/hung; exec sleep 600")})
+	ctx, cancel := context.WithCancel(t.Context())
+	var scanning sync.WaitGroup
+	defer scanning.Wait()
+	defer cancel()
+	scanning.Go(func() {
+		for ctx.Err() == nil { // until the scanner listens
+			_, _ = client.Scan(ctx, Request{MaxSize: 1 << 20}, blobs(image.Files{"a": "b"}.Tar(t)))
+		}
+	})
+	await(t, "Syft", func() error { return os.Remove(dir + "/hung") })
+	cancel()
+	await(t, "its end", func() error { return isEmpty(scratch) })
+}

@@ -18,7 +18,7 @@ import (
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
 	"github.com/sightline-runtime/sightline/coverage"
 	"github.com/sightline-runtime/sightline/internal/baseline"
-	findings "github.com/sightline-runtime/sightline/internal/finding"
+	reported "github.com/sightline-runtime/sightline/internal/finding"
 	"github.com/sightline-runtime/sightline/internal/lab"
 	"github.com/sightline-runtime/sightline/internal/lab/image"
 	"github.com/sightline-runtime/sightline/internal/syft"
@@ -51,7 +51,7 @@ func testSBOM(t *testing.T, m machine) {
 	}
 
 	learner := baseline.NewLearner(baseline.LearnerOptions{})
-	learner.See(findings.Violation{Behavior: coverage.Exec, Target: "/usr/bin/hello", Process: &findings.Process{}})
+	learner.See(reported.Violation{Behavior: coverage.Exec, Target: "/usr/bin/hello", Process: &reported.Process{}})
 	learned := baseline.Missed("", nil, time.Now(), time.Now())
 	learned.Content = learner.Content()
 	subject := v1alpha1.BaselineSubject{Kind: v1alpha1.SubjectCommand, Command: []string{"hello"}}
