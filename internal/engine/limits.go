@@ -21,6 +21,8 @@ func Limits(behavior coverage.Behavior, backend string) []string {
 		return []string{"packet-socket", "inherited-socket", "other-transport", "older-exchange"}
 	case coverage.Flow:
 		return []string{"packet-socket", "inherited-socket", "forwarded-packet"}
+	case coverage.Malware:
+		return []string{"interpreted", "library", "other-root", "swapped-file", "nested-script"}
 	case coverage.Syscall:
 		return []string{"seccomp", "io-uring"}
 	case coverage.Link:

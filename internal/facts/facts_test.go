@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -196,4 +197,18 @@ func FuzzParsers(f *testing.F) {
 			t.Errorf("%q gave %q, %v", name, level, err)
 		}
 	})
+}
+
+func TestManualListsTheVariables(t *testing.T) {
+	page, err := os.ReadFile("../../docs/facts.md")
+	must(t, err)
+	_, table, _ := strings.Cut(string(page), "## Variables")
+	var listed []string
+	for line := range strings.Lines(table) {
+		words := strings.Split(line, "`")
+		for i := 3; i < len(words); i += 2 {
+			listed = append(listed, words[1]+"."+words[i])
+		}
+	}
+	equal(t, "variables", slices.Sorted(slices.Values(listed)), slices.Sorted(strings.FieldsSeq(machineVariables+networkVariables)))
 }
