@@ -41,7 +41,7 @@ type place struct{ backend, kernel, cmdline string }
 
 func (p place) name() string { return p.backend + "-" + p.kernel }
 
-// The short run is fixed: on each backend, overlaps that once went wrong and then a few drawn episodes.
+// The short run is fixed: on each backend, overlaps that are hard to get right, and a few drawn episodes.
 func TestFaults(t *testing.T) {
 	programs := build(t, "./actor", "./driver", moduleRoot+"/cmd/sightline")
 	for _, tc := range []struct {

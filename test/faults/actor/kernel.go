@@ -18,7 +18,7 @@ import (
 
 const (
 	pins = "/sys/fs/bpf/sightline"
-	// junk begins every key that fill adds, after four bytes that tell them apart.
+	// junk is in every key that fill adds, after four bytes that tell them apart.
 	junk = "junk"
 )
 

@@ -32,6 +32,9 @@ type attempt struct {
 	try    func() error
 }
 
+// unprepared does not wrap the error, which must not pass for a refusal of the operation itself.
+func unprepared(step string, err error) error { return errors.New(step + ": " + err.Error()) }
+
 // tools are what operations need. Every packet goes to one of these sockets, on loopback.
 type tools struct {
 	server   *net.TCPListener
@@ -55,7 +58,7 @@ func (t *tools) open(name string) attempt {
 	path := filepath.Join(witness.Denied, "open", name)
 	return attempt{path, func() error {
 		if err := unix.Mknod(path, unix.S_IFREG|0o600, 0); err != nil && !errors.Is(err, unix.EEXIST) {
-			return fmt.Errorf("make the file: %s", err.Error())
+			return unprepared("make the file", err)
 		}
 		fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
 		if err != nil {
@@ -69,7 +72,7 @@ func (t *tools) exec(n int) attempt {
 	path := filepath.Join(witness.Denied, "exec", fmt.Sprint(n))
 	return attempt{path, func() error {
 		if err := os.Link(program, path); err != nil {
-			return fmt.Errorf("make the program: %s", err.Error())
+			return unprepared("make the program", err)
 		}
 		pid, err := syscall.ForkExec(path, []string{"true"}, nil)
 		for err == nil {
@@ -100,7 +103,7 @@ func (t *tools) greet(n int) attempt {
 	return attempt{"tls/" + alpn, func() error {
 		client, err := net.DialTCP("tcp4", nil, net.TCPAddrFromAddrPort(netip.MustParseAddrPort(t.server.Addr().String())))
 		if err != nil {
-			return fmt.Errorf("reach the server: %s", err.Error())
+			return unprepared("reach the server", err)
 		}
 		defer client.Close()
 		server, err := t.server.AcceptTCP()

@@ -133,7 +133,7 @@ func Story(h *History, episode int) string {
 		fmt.Fprintf(&story, "fault %s: %s %s %s\n", t.during(f.Span), f.Kind, f.Node, f.Subject)
 	}
 	for _, g := range t.Gaps {
-		if g.overlaps(e.Span) {
+		if g.overlaps(e.Span) && t.admittedBy(g, episode) {
 			fmt.Fprintf(&story, "gap   %s: %s %s %s, unobserved %v, unenforced %v: %s\n",
 				t.during(g.Span), g.Reason, g.Node, g.Subject, g.Unobserved, g.Unenforced, g.Message)
 		}

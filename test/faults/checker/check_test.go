@@ -105,9 +105,12 @@ func TestEveryPropertyCanFail(t *testing.T) {
 		"a gap is of another subject": {Sound, func(h *History) { editGaps(h, "AgentDown", func(g *Gap) { g.Subject = "other" }) }},
 		"a gap ends early":            {Sound, func(h *History) { editGaps(h, "AgentDown", func(g *Gap) { g.End = g.End.Add(-5 * time.Second) }) }},
 		"a gap ends before it starts": {Sound, func(h *History) { editGaps(h, "AgentDown", func(g *Gap) { g.Start = g.Start.Add(Step) }) }},
-		"one finding is missing":      {Sound, func(h *History) { h.Findings = h.Findings[1:] }},
-		"one open is let through":     {Sound, func(h *History) { h.Operations[0].Allowed = 1 }},
-		"a monitor refuses":           {Sound, func(h *History) { h.Operations[0].Forbidden = false }},
+		"a gap is admitted only in a later episode": {Sound, func(h *History) {
+			editGaps(h, "AgentDown", func(g *Gap) { g.End = episode(t, h, "ring-full").End })
+		}},
+		"one finding is missing":  {Sound, func(h *History) { h.Findings = h.Findings[1:] }},
+		"one open is let through": {Sound, func(h *History) { h.Operations[0].Allowed = 1 }},
+		"a monitor refuses":       {Sound, func(h *History) { h.Operations[0].Forbidden = false }},
 
 		"a gap starts too soon": {Tight, func(h *History) { editGaps(h, "AgentDown", func(g *Gap) { g.Start = g.Start.Add(-11 * time.Second) }) }},
 		"a gap stays open":      {Tight, func(h *History) { editGaps(h, "EventsDropped", func(g *Gap) { g.End = time.Time{} }) }},

@@ -56,12 +56,23 @@ func unenforced(g Gap) []string { return g.Unenforced }
 // inGap reports whether a gap of the operation's subject and behavior holds some of its time.
 func (t *trial) inGap(op Operation, behaviors func(Gap) []string) bool {
 	return slices.ContainsFunc(t.Gaps, func(g Gap) bool {
-		if g.Subject == AnySubject {
-			node := t.Nodes[op.Subject]
-			return cmp.Or(g.Node, node) == node && g.overlaps(op.Span)
+		if !g.overlaps(op.Span) || !t.admittedBy(g, t.episodeAt(op.Start)) {
+			return false
 		}
-		return g.Subject == op.Subject && g.overlaps(op.Span) && slices.Contains(behaviors(g), op.Behavior)
+		if node := t.Nodes[op.Subject]; g.Subject == AnySubject {
+			return cmp.Or(g.Node, node) == node
+		}
+		return g.Subject == op.Subject && slices.Contains(behaviors(g), op.Behavior)
 	})
+}
+
+// admittedBy reports whether a gap was on record when an episode was over. A later one that reaches
+// back, as that for a lost journal does, would otherwise excuse all that came before it.
+func (t *trial) admittedBy(g Gap, episode int) bool {
+	if g.End.IsZero() {
+		return episode == len(t.Episodes)-1
+	}
+	return t.episodeAt(g.End) <= episode
 }
 
 func (t *trial) describe(op Operation) string {
@@ -83,7 +94,7 @@ func (t *trial) checkIsolated() {
 			}
 		}
 		for _, g := range t.Gaps {
-			if spared(g.Subject) && g.overlaps(e.Span) {
+			if spared(g.Subject) && g.overlaps(e.Span) && t.admittedBy(g, i) {
 				t.object(i, Isolated, "%s had a gap (%s) from %s for a neighbour's fault", g.Subject, g.Reason, t.during(g.Span))
 			}
 		}

@@ -67,7 +67,7 @@ func (p *Player) Play(ctx context.Context, episodes []Episode) error {
 		if err != nil {
 			return fmt.Errorf("episode %d: %w", i, err)
 		}
-		part.Accounts, first = append(first, part.Accounts...), nil
+		part.Accounts, first = slices.Concat(first, part.Accounts), nil
 		if err := p.Record(part); err != nil || part.Episodes[0].Stuck != "" {
 			return err
 		}
