@@ -84,6 +84,7 @@ func TestSwitchesRemoveWhatTheyName(t *testing.T) {
 	all := parse(render(t, custom, monitoring))
 	for setting, removes := range map[string]func(object) bool{
 		"crds.install=false":                           func(o object) bool { return o.Kind == "CustomResourceDefinition" },
+		"flowControl.enabled=false":                    func(o object) bool { return o.Kind == "FlowSchema" || o.Kind == "PriorityLevelConfiguration" },
 		"admissionPolicy.enabled=false":                func(o object) bool { return strings.HasPrefix(o.Kind, "ValidatingAdmissionPolicy") },
 		"priorityQuota.enabled=false":                  func(o object) bool { return o.Kind == "ResourceQuota" },
 		"uninstall.enabled=false":                      func(o object) bool { return o.Metadata.Annotations["helm.sh/hook"] != "" },

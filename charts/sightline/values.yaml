@@ -804,6 +804,14 @@ admissionPolicy:
   # Without it, one node's agent can forge another's report.
   enabled: true
 
+# A priority level in the API server for the agents' reports, which all come at once when a policy is edited.
+flowControl:
+  # Without it, such a burst can overload a small control plane.
+  enabled: true
+  # Its share of the API server's concurrency. Kubernetes' own levels have 245 in all.
+  # @type positive integer
+  shares: 5
+
 # Some clusters, such as GKE's, admit the `system-` priority classes only into a namespace that has
 # a ResourceQuota for them.
 priorityQuota:

@@ -68,15 +68,21 @@ type operation[T any] struct {
 	Value T      `json:"value"`
 }
 
+// yielding has a busy API server refuse a request well before its deadline, and leaves the retry to the
+// caller. So the Lease is not kept waiting, and a queue is not taken for a dead connection.
+func yielding(request *rest.Request) *rest.Request {
+	return request.Timeout(requestTimeout).MaxRetries(0)
+}
+
 func (u *Uplink) storeReport(ctx context.Context, report *v1alpha1.NodeReport) error {
 	patch, err := json.Marshal([]operation[*v1alpha1.NodeReport]{{"add", "/status", report}})
 	if err != nil {
 		return err
 	}
-	meta, err := metadataOf(ctx, u.reports.Patch(types.JSONPatchType).Resource(reports).Name(u.opts.Name).Body(patch))
+	meta, err := metadataOf(ctx, yielding(u.reports.Patch(types.JSONPatchType)).Resource(reports).Name(u.opts.Name).Body(patch))
 	if apierrors.IsNotFound(err) {
 		if meta, err = u.metadata(ctx); err == nil {
-			err = u.reports.Post().Resource(reports).Body(&v1alpha1.NodeCoverage{ObjectMeta: meta, Status: *report}).Do(ctx).Error()
+			err = yielding(u.reports.Post()).Resource(reports).Body(&v1alpha1.NodeCoverage{ObjectMeta: meta, Status: *report}).Do(ctx).Error()
 		}
 	}
 	var generation string

@@ -93,7 +93,7 @@ func newCluster(t *testing.T, nodes int) *cluster {
 
 	c.create(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: home}})
 	c.must(c.server.Apply(t.Context(), c.render("--show-only=templates/controller-rbac.yaml",
-		"--show-only=templates/agent-rbac.yaml", "--show-only=templates/agent-admission.yaml")))
+		"--show-only=templates/agent-rbac.yaml", "--show-only=templates/agent-admission.yaml", "--show-only=templates/agent-flow.yaml")))
 	c.populate()
 	c.watchPolicies()
 	c.installController()

@@ -5,6 +5,7 @@ package scale
 import (
 	"fmt"
 	"maps"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -30,8 +31,10 @@ type cost struct {
 	received int64
 	// renewals counts what agents wrote to their Leases, and the controller to its own.
 	renewals int
-	// writes counts Sightline's other requests to write, by resource, whether or not they succeeded.
+	// writes counts Sightline's other writes, by resource.
 	writes map[string]int
+	// deferred counts those that the API server was too busy to begin, and late those that timed out.
+	deferred, late int
 }
 
 func (c cost) total() (sum int) {
@@ -45,6 +48,9 @@ func (c cost) String() string {
 	var writes []string
 	for _, resource := range slices.Sorted(maps.Keys(c.writes)) {
 		writes = append(writes, fmt.Sprintf(", %d %s", c.writes[resource], resource))
+	}
+	if c.deferred+c.late > 0 {
+		writes = append(writes, fmt.Sprintf("; %d deferred, %d timed out", c.deferred, c.late))
 	}
 	return fmt.Sprintf("%.1f s; controller %.2f s of CPU, %d MiB; API server %.1f s of CPU, %.1f MiB to agents; %d renewals%s",
 		c.wall.Seconds(), c.controller.CPU.Seconds(), c.controller.Peak/mebibyte, c.serverCPU.Seconds(), float64(c.received)/mebibyte,
@@ -74,6 +80,10 @@ func (c *cluster) measure(name string, phase func()) cost {
 		account, ours := strings.CutPrefix(w.User.Name, "system:serviceaccount:"+home+":")
 		switch {
 		case !ours || w.Time.After(began.Add(spent.wall)):
+		case w.Response.Code == http.StatusTooManyRequests:
+			spent.deferred++
+		case w.Response.Code == http.StatusGatewayTimeout:
+			spent.late++
 		case w.Object.Resource == "leases" && (account == judgetest.Agents || w.Object.Name == heartbeat.Controller || w.Object.Name == heartbeat.Election):
 			spent.renewals++
 		default:

@@ -57,8 +57,13 @@ func (c *cluster) edit() cost {
 		})
 		c.awaitOpenGaps(0, coverage.ReportStale)
 	})
-	// One report from each node. The rest is status and, where the API server is slow, retries and the gaps of the delay.
-	c.atMost("writes for an edit", spent.total(), 2*c.nodes+10+3*int(spent.wall.Seconds()))
+	// It takes a report from each node, and the policy's status at each pass. Reports that are late are a gap, which concerns every policy.
+	reports, others := c.nodes+spent.late, 5+3*int(spent.wall.Seconds())
+	if spent.writes["coveragegaps"] > 0 {
+		others += 4*policies + 2*c.nodes
+	}
+	c.atMost("reports for an edit", spent.writes["nodecoverages"], reports)
+	c.atMost("writes for an edit", spent.total(), reports+others)
 	return spent
 }
 
