@@ -252,14 +252,17 @@ func (c *cluster) installController() {
 			c.controllerEnv = append(c.controllerEnv, variable.Name+"="+variable.Value)
 		}
 	}
-	c.controller, c.metrics = daemon.Daemon{Dir: c.dir, Name: "controller"}, c.freeAddress()
+	c.controller = daemon.Daemon{Dir: c.dir, Name: "controller"}
 	c.controllerArgs = slices.Concat([]string{program}, container.Args,
-		[]string{"--kubeconfig=" + kubeconfig, "--namespace=" + home, "--metrics-addr=" + c.metrics, "--health-addr=", "--pprof-addr=127.0.0.1:0"})
+		[]string{"--kubeconfig=" + kubeconfig, "--namespace=" + home, "--health-addr=", "--pprof-addr=127.0.0.1:0"})
 	c.Cleanup(func() { c.must(c.controller.Stop()) })
 }
 
 func (c *cluster) startController() {
-	c.must(c.controller.Start(slices.Concat([]string{"env", "-i"}, c.controllerEnv, c.controllerArgs)...))
+	if c.metrics == "" {
+		c.metrics = c.freeAddress()
+	}
+	c.must(c.controller.Start(slices.Concat([]string{"env", "-i"}, c.controllerEnv, c.controllerArgs, []string{"--metrics-addr=" + c.metrics})...))
 }
 
 // awaitPolicies waits until the status of each is of its generation, and passes a check.

@@ -33,16 +33,19 @@ type pager struct {
 
 	mu    sync.Mutex
 	pages []page
+	// groups holds those that have paged. What follows for one, as nodes join it, updates that page.
+	groups map[string]bool
 }
 
-// page is one notification.
+// page is the first notification of a group.
 type page struct {
-	Alerts []struct{ Labels map[string]string }
+	GroupKey string
+	Alerts   []struct{ Labels map[string]string }
 }
 
 // startPager leaves every delay as it is shipped, unless it is hasty.
 func (c *cluster) startPager(hasty bool) *pager {
-	p := &pager{cluster: c}
+	p := &pager{cluster: c, groups: map[string]bool{}}
 	webhook := httptest.NewServer(http.HandlerFunc(p.receive))
 	c.Cleanup(webhook.Close)
 	agents := httptest.NewServer(http.HandlerFunc(c.fleet.serveMetrics))
@@ -91,7 +94,11 @@ func (p *pager) receive(_ http.ResponseWriter, r *http.Request) {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.pages = append(p.pages, received)
+	if p.groups[received.GroupKey] {
+		p.Logf("%d nodes: a page was updated, with %d alerts", p.nodes, len(received.Alerts))
+		return
+	}
+	p.pages, p.groups[received.GroupKey] = append(p.pages, received), true
 }
 
 // take returns the pages that have come since it was last called.

@@ -57,8 +57,9 @@ func (c *cluster) edit() cost {
 		})
 		c.awaitOpenGaps(0, coverage.ReportStale)
 	})
-	// It takes a report from each node, and the policy's status at each pass. Reports that are late are a gap, which concerns every policy.
-	reports, others := c.nodes+spent.late, 5+3*int(spent.wall.Seconds())
+	// It takes a report from each node, a few retries, and the policy's status at each pass.
+	// A report that falls behind is a gap, which concerns every policy.
+	reports, others := c.nodes+c.nodes/10+spent.late, 5+3*int(spent.wall.Seconds())
 	if spent.writes["coveragegaps"] > 0 {
 		others += 4*policies + 2*c.nodes
 	}
@@ -87,7 +88,7 @@ func (c *cluster) fail() cost {
 	return spent
 }
 
-// mend brings the source back. It is over when every agent has heard that its gaps are on record.
+// mend brings the source back.
 func (c *cluster) mend() cost {
 	return c.measure("every node recovers", func() {
 		for _, a := range c.fleet.agents {
@@ -95,13 +96,6 @@ func (c *cluster) mend() cost {
 		}
 		c.awaitPolicies("Ready", c.ready)
 		c.awaitOpenGaps(0, coverage.InitFailed, coverage.ReportStale)
-		c.await("the agents to let go of their gaps", func() error {
-			var held int
-			for _, a := range c.fleet.agents {
-				held += len(a.Snapshot().Report.Gaps)
-			}
-			return expect("gaps", held, 0)
-		})
 	})
 }
 

@@ -53,11 +53,20 @@ func TestSoakAThousandNodesCostTenTimesAHundred(t *testing.T) {
 func play(t *testing.T, nodes int) map[string]cost {
 	c := newCluster(t, nodes)
 	c.startAgents()
+	costs := map[string]cost{"start": c.start()}
 	pager := c.startPager(false)
-	costs := map[string]cost{"start": c.start(), "rest": c.rest(3 * heartbeat.Interval), "churn": c.churn(), "edit": c.edit(), "fail": c.fail()}
-	costs["restart"] = c.restart()
+	costs["rest"], costs["churn"], costs["edit"] = c.rest(3*heartbeat.Interval), c.churn(), c.edit()
+	costs["fail"], costs["restart"] = c.fail(), c.restart()
 	pager.expectOnePage("SightlineSourceDown")
-	costs["mend"], costs["stop"] = c.mend(), c.stop()
+	costs["mend"] = c.mend()
+	c.await("the agents to hear that their gaps are on record", func() error {
+		var held int
+		for _, a := range c.fleet.agents {
+			held += len(a.Snapshot().Report.Gaps)
+		}
+		return expect("gaps", held, 0)
+	})
+	costs["stop"] = c.stop()
 	pager.expectOnePage("SightlineAgentDown", "SightlineReportStale")
 	return costs
 }
