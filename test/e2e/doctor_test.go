@@ -26,6 +26,11 @@ type diagnosis struct {
 		health
 		Limits []string
 	}
+	Facts struct {
+		Kernel, Cgroups, Lockdown string
+		LSMs                      []string
+		Variables                 map[string]string
+	}
 }
 
 type sourceHealth struct {
@@ -101,6 +106,12 @@ func testDoctor(t *testing.T, m machine) {
 			t.Errorf("got %+v, want it Covered, and in a guest by fexit", capabilities)
 		}
 		equal(t, "kernel", d.Kernel+"\n", readFile(t, "/proc/sys/kernel/osrelease"))
+		equal(t, "facts", []string{d.Facts.Kernel, d.Facts.Variables["net.ipv4.ping_group_range"]}, []string{d.Kernel, "0 0"})
+		if m.name != host {
+			equal(t, "cgroups", d.Facts.Cgroups, "unified")
+			equal(t, "bpf is a security module", slices.Contains(d.Facts.LSMs, "bpf"), m.name != guestNoLSM)
+			equal(t, "locked down", d.Facts.Lockdown == "confidentiality", m.name == guestLockdown)
+		}
 		for name, backend := range sources {
 			equal(t, name, d.source(t, name).health, health{State: covered, Backend: backend})
 		}

@@ -40,6 +40,7 @@ type machine struct {
 	// flags go to every run and doctor.
 	flags []string
 	kit   kit
+	tools []string // those of its tests
 }
 
 type test struct {
@@ -47,6 +48,8 @@ type test struct {
 	run  func(*testing.T, machine)
 	// on names the machines that the test applies to. The default is all of them.
 	on []string
+	// tools are programs of `make tools` that a guest must have for it.
+	tools []string
 }
 
 // onMachines starts a copy of the calling test on each machine, and repeats its results
@@ -59,6 +62,9 @@ func onMachines(t *testing.T, tests []test) {
 			continue
 		}
 		m.kit = kit(os.Getenv(kitVariable))
+		for _, tc := range tests {
+			m.tools = append(m.tools, tc.tools...)
+		}
 		switch here {
 		case "":
 			t.Run(m.name, m.visit)
@@ -114,6 +120,13 @@ func (m machine) boot(ctx context.Context, output io.Writer, args []string) erro
 	guest := m.guest
 	guest.Files = map[string]string{string(guestKit): string(m.kit)}
 	guest.Programs = []string{dash}
+	for _, name := range m.tools {
+		program, err := lab.Tool(name)
+		if err != nil {
+			return err
+		}
+		guest.Programs, guest.Files["/usr/bin/"+name] = append(guest.Programs, program), program
+	}
 	guest.Env = []string{kitVariable + "=" + string(guestKit)}
 	status, err := guest.Run(ctx, output, append([]string{guestKit.tests()}, args...)...)
 	if err == nil && status != 0 {

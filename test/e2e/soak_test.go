@@ -15,6 +15,7 @@ func TestSoak(t *testing.T) {
 		{name: "conservation", run: testConservation, on: []string{guest612}},
 		{name: "monitor", run: testMonitor, on: []string{guestNoLSM, guestLockdown}},
 		{name: "baseline", run: testBaseline, on: []string{guest612}},
+		{name: "malware", run: testMalware, on: []string{guestTracepoint}, tools: []string{"clamd"}},
 	})
 }
 

@@ -65,6 +65,8 @@ func TestMachine(t *testing.T) {
 		{name: "standalone", run: testStandalone, on: []string{guest61}},
 		{name: "integrity", run: testIntegrity, on: []string{guest61}},
 		{name: "lineage", run: testLineage, on: []string{guest61, guest612, guestLockdown}},
+		{name: "malware", run: testMalware, on: []string{guest612}, tools: []string{"clamd"}},
+		{name: "malware-flags", run: testMalwareFlags, on: []string{host}},
 
 		{name: "ending", run: testEnding, on: []string{host, guest612}},
 		{name: "exit-status", run: testExitStatus, on: []string{host}},
