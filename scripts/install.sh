@@ -119,14 +119,15 @@ install_rsyslog() {
 	mv "$scratch/rsyslogd" "$cache/bin/"
 }
 
-# The daemon's package would start it, and a service that downloads signatures. Its library is installed.
+# These packages would start the daemon, and a service that downloads signatures. Their library is installed.
 install_clamav() {
 	local root=$scratch/clamav libraries
-	[[ ! -x $cache/bin/clamd ]] || ! "$cache/bin/clamd" --help &>/dev/null || return 0
+	[[ ! -x $cache/bin/freshclam ]] || ! "$cache/bin/clamd" --help &>/dev/null || return 0
 	unpack_deb clamav-daemon "$root"
+	unpack_deb clamav-freshclam "$scratch/freshclam"
 	mapfile -t libraries < <(apt-cache depends --important clamav-daemon | grep -Eo 'Depends: lib(clamav|curl)[^ ]*' | cut -d ' ' -f 2)
 	"$root/usr/sbin/clamd" --help &>/dev/null || apt_install "${libraries[@]}"
-	mv "$root/usr/sbin/clamd" "$cache/bin/"
+	mv "$root/usr/sbin/clamd" "$scratch/freshclam/usr/bin/freshclam" "$cache/bin/"
 }
 
 install_collector() {

@@ -20,7 +20,7 @@ func (t tree) addProgram(ctx context.Context, program string) error {
 	if !path.IsAbs(program) {
 		return fmt.Errorf("%q is not absolute", program)
 	}
-	needed, err := sharedObjects(ctx, program)
+	needed, err := SharedObjects(ctx, program)
 	if err != nil {
 		return err
 	}
@@ -32,9 +32,9 @@ func (t tree) addProgram(ctx context.Context, program string) error {
 	return nil
 }
 
-// sharedObjects lists a program's loader and, as that loader finds them, its
+// SharedObjects lists a program's loader and, as that loader finds them, its
 // libraries. A static program has neither.
-func sharedObjects(ctx context.Context, program string) ([]string, error) {
+func SharedObjects(ctx context.Context, program string) ([]string, error) {
 	binary, err := elf.Open(program)
 	if err != nil {
 		return nil, err

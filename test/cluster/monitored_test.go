@@ -101,7 +101,7 @@ func testMonitoring(t *testing.T, s *site) {
 	m.awaitHealthy(t)
 	m.began = time.Now()
 	await(t, patience, "all to reach the Collector", func() error { return m.exporting(t, 1) })
-	m.prometheus = m.startPrometheus(t)
+	m.prometheus = m.startPrometheus(t, map[string]string{direct: "pods", collected: "auto"})
 	// To a new Prometheus the pipeline is silent, for longer than these rules wait.
 	m.prometheus.await(t, "count(cluster_instance:sightline_leader:last_pass) == 2 unless on () ALERTS")
 	m.pager = s.startPager(t)
@@ -120,7 +120,7 @@ func testMonitoring(t *testing.T, s *site) {
 		{"same-series", m.testSameSeries},
 		{"stopped-controller", m.testStoppedController},
 		{"learning", m.testLearning},
-		{"queries", m.testQueries},
+		{"queries", func(t *testing.T) { m.testQueries(t, false) }},
 		{"scale-down", m.testScaleDown},
 	} {
 		t.Run(step.name, func(t *testing.T) {

@@ -103,15 +103,15 @@ func (s *site) startServer(t *testing.T, dir, tool, address string, args ...stri
 	}))
 }
 
-// startPrometheus gives it what the chart's PodMonitor and PrometheusRule ask for.
-func (m *monitored) startPrometheus(t *testing.T) prometheus {
+// startPrometheus gives it what the chart's PodMonitor and PrometheusRule ask for. Each route has a podMonitor.target.
+func (m *monitored) startPrometheus(t *testing.T, targets map[string]string) prometheus {
 	dir := t.TempDir()
 	var rule struct{ Spec json.RawMessage }
 	must(t, yaml.Unmarshal(m.render(t, "prometheus-rule.yaml", "prometheusRule.enabled=true"), &rule))
 	must(t, os.WriteFile(filepath.Join(dir, "rules.json"), rule.Spec, 0o644))
 
 	var jobs []string
-	for route, target := range map[string]string{direct: "pods", collected: "auto"} {
+	for route, target := range targets {
 		var monitor podMonitor
 		must(t, yaml.Unmarshal(m.render(t, "pod-monitor.yaml", "podMonitor.enabled=true", "podMonitor.target="+target, "telemetry.clusterName="+route), &monitor))
 		jobs = append(jobs, monitor.scrapeConfig(t, route))

@@ -17,6 +17,8 @@ import (
 	"github.com/prometheus/common/model"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/sightline-runtime/sightline/coverage"
 )
 
 // panel is also a row, or a whole dashboard.
@@ -84,8 +86,9 @@ func (m *monitored) ruleQueries(t *testing.T) (all []string) {
 	return all
 }
 
-// testQueries runs every query over the whole time so far, and wants each selector to have matched something.
-func (m *monitored) testQueries(t *testing.T) {
+// testQueries runs every query over the whole time so far, and wants each selector to have matched
+// something: those of the sensors if they are on, and else all the others.
+func (m *monitored) testQueries(t *testing.T, sensors bool) {
 	labels, _, _, err := m.prometheus.LabelNames(t.Context(), nil, time.Time{}, time.Time{})
 	must(t, err)
 	variables := strings.NewReplacer(
@@ -100,23 +103,41 @@ func (m *monitored) testQueries(t *testing.T) {
 		}
 		parsed, err := metricsql.Parse(query)
 		must(t, err)
+		var used []string
+		ofSensors := false
 		metricsql.VisitAll(parsed, func(part metricsql.Expr) {
 			if selector, ok := part.(*metricsql.MetricExpr); ok {
-				selectors[string(selector.AppendString(nil))] = true
-			}
-			for _, label := range named(part) {
-				if !slices.Contains(labels, model.LabelName(label)) {
-					t.Errorf("no series has the label %s of %s", label, query)
+				needs := needsSensor(selector)
+				if ofSensors = ofSensors || needs; needs == sensors {
+					selectors[string(selector.AppendString(nil))] = true
 				}
 			}
+			used = append(used, named(part)...)
 		})
-	}
-	for _, selector := range slices.Sorted(maps.Keys(selectors)) {
-		if len(m.prometheus.seen(t, selector)) == 0 {
-			t.Errorf("nothing has ever matched %s", selector)
+		for _, label := range used {
+			if ofSensors == sensors && !slices.Contains(labels, model.LabelName(label)) {
+				t.Errorf("no series has the label %s of %s", label, query)
+			}
 		}
 	}
+	must(t, equal("whether there are selectors", len(selectors) > 0, true))
+	// The counters of coverage are a minute behind.
+	unmatched := slices.Sorted(maps.Keys(selectors))
+	await(t, 90*time.Second, "every selector to match", func() error {
+		unmatched = slices.DeleteFunc(unmatched, func(selector string) bool { return len(m.prometheus.seen(t, selector)) > 0 })
+		return equal("what nothing has ever matched", strings.Join(unmatched, "\n"), "")
+	})
 	t.Logf("%d queries, with %d selectors", len(queries), len(selectors))
+}
+
+// needsSensor reports whether only an agent with a sensor has series that a selector matches.
+func needsSensor(selector *metricsql.MetricExpr) bool {
+	ofOthers := func(value string) bool {
+		return !slices.ContainsFunc(coverage.Sensors(), func(b coverage.Behavior) bool { return value == string(b) || value == string(b.Source()) })
+	}
+	return slices.ContainsFunc(slices.Concat(selector.LabelFilterss...), func(filter metricsql.LabelFilter) bool {
+		return !filter.IsNegative && (strings.Contains(filter.Value, "sightline_sensor_") || !slices.ContainsFunc(strings.Split(filter.Value, "|"), ofOthers))
+	})
 }
 
 // named returns the labels by which a part of a query filters, groups or joins.

@@ -122,7 +122,7 @@ func (s *site) loadProbe(t *testing.T) {
 	if output, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%s: %v\n%s", build, err, output)
 	}
-	image, err := lab.BusyboxImage(t.Context(), probeImage, map[string]string{"/bin/probe": path})
+	image, err := lab.BusyboxImage(t.Context(), probeImage, map[string]string{"/bin/probe": path, "/var/lib/dpkg/status": "testdata/dpkg-status"})
 	must(t, err)
 	must(t, s.LoadImage(t.Context(), image))
 	program, err := os.ReadFile(path)
@@ -222,10 +222,10 @@ func (s *site) watch(t *testing.T) {
 func (s *site) dump(t *testing.T) {
 	for _, command := range []string{
 		"get pods --all-namespaces --output wide",
-		"get runtimepolicies,detectionrules,baselines,baselineshares,nodecoverages,coveragegaps --output wide",
+		"get runtimepolicies,detectionrules,baselines,baselineshares,imagesboms,nodecoverages,coveragegaps --output wide",
 		"sightline status",
 		"events --all-namespaces --types Warning",
-		"logs --namespace " + home + " --selector app.kubernetes.io/component=agent --prefix --tail -1",
+		"logs --namespace " + home + " --selector app.kubernetes.io/component=agent --all-containers --prefix --tail -1",
 		"logs --namespace " + home + " --selector app.kubernetes.io/component=controller --tail 20",
 	} {
 		output, _ := s.command(t, "", "kubectl", append(strings.Fields(command), "--request-timeout=20s")...)

@@ -61,6 +61,7 @@ func TestCluster(t *testing.T) {
 	s.run(t, test{"sinks", testSinks})
 	s.run(t, test{"monitoring", testMonitoring})
 	s.run(t, test{"baselines", testBaselines})
+	s.run(t, test{"sensors", testSensors})
 	s.run(t, test{"uninstall", testUninstall})
 }
 
