@@ -1,4 +1,4 @@
-//go:build kernel && soak
+//go:build kernel
 
 // Package faults injects faults from outside the product, and has an independent checker judge what
 // it then says. docs/reliability.md gives the method. These variables choose what is played:
