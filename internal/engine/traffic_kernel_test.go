@@ -111,26 +111,7 @@ func TestKernelTraffic(t *testing.T) {
 		g.start()
 		self := os.Getpid()
 
-		t.Run("connections", func(t *testing.T) {
-			for _, address := range []string{"127.0.0.1:7001", "[::1]:7001"} {
-				began, listener := time.Now(), listen(t, address)
-				for range 3 {
-					client, server := pair(t, listener)
-					converse(t, client, server)
-					reset(t, client)
-				}
-				sums := g.sums(t)
-				hasFlow(t, sums, "inbound tcp "+address, self, 3, 90, 300)
-				u := hasFlow(t, sums, "outbound tcp "+address, self, 3, 300, 90)
-				program, err := os.Executable()
-				if must(t, err); u.Process.Path != program || !slices.Equal(u.Process.Args, os.Args) || u.Process.Parents[0].PID != uint32(os.Getppid()) {
-					t.Errorf("got %+v among %+v", u.Process, sums)
-				}
-				if u.First.Before(began.Add(-time.Second)) || u.Last.Before(u.First) || u.Last.After(time.Now().Add(time.Second)) {
-					t.Errorf("a flow since %v is dated from %v to %v", began, u.First, u.Last)
-				}
-			}
-		})
+		t.Run("connections", func(t *testing.T) { testCountedConnections(t, g) })
 		t.Run("older sockets", func(t *testing.T) {
 			converse(t, olderClient, olderServer)
 			sums := g.sums(t)
@@ -142,69 +123,10 @@ func TestKernelTraffic(t *testing.T) {
 			converse(t, client, server)
 			hasFlow(t, g.sums(t), "inbound tcp 127.0.0.1:7000", self, 1, 30, 100)
 		})
-		t.Run("datagrams", func(t *testing.T) {
-			for _, address := range []string{"127.0.0.1:7002", "[::1]:7002"} {
-				server := listenUDP(t, address)
-				for range 2 {
-					exchange(t, mustDial(t, "udp", address), server, make([]byte, 40), make([]byte, 7))
-				}
-				sums := g.sums(t)
-				hasFlow(t, sums, "outbound udp "+address, self, 2, 80, 14)
-				if u := hasFlow(t, sums, "inbound udp "+address, self, 2, 14, 80); u.PacketsSent != 2 || u.PacketsReceived != 2 {
-					t.Errorf("got %+v, want two packets each way", u.Volume)
-				}
-			}
-		})
-		t.Run("names", func(t *testing.T) {
-			peer, resolver := netip.MustParseAddrPort("127.0.1.1:7003"), listenUDP(t, resolver4)
-			listener := listen(t, peer.String())
-			var ends [][2]net.Conn
-			for _, name := range []string{"first.example.test", "second.example.test"} {
-				exchange(t, mustDial(t, "udp", resolver4), resolver, pack(t, question(name, dnsmessage.TypeA)), pack(t, answer(name, peer.Addr())))
-				client, server := pair(t, listener)
-				ends = append(ends, [2]net.Conn{client, server})
-			}
-			g.sums(t)
-			for _, end := range ends {
-				converse(t, end[0], end[1])
-			}
-			sums := g.sums(t)
-			hasFlow(t, sums, "outbound tcp 127.0.1.1:7003 first.example.test", self, 0, 100, 30)
-			hasFlow(t, sums, "outbound tcp 127.0.1.1:7003 second.example.test", self, 0, 100, 30)
-		})
-		t.Run("a process that has ended", func(t *testing.T) {
-			listenUDP(t, "127.0.0.1:7004")
-			child := exec.CommandContext(t.Context(), "/proc/self/exe", strings.Repeat("x", 3000))
-			child.Env = append(os.Environ(), sendVariable+"=127.0.0.1:7004")
-			must(t, child.Run())
-			sums := g.sums(t)
-			hasFlow(t, sums, "inbound udp 127.0.0.1:7004", self, 1, 0, 1)
-			p := hasFlow(t, sums, "outbound udp 127.0.0.1:7004", child.Process.Pid, 1, 1, 0).Process
-			if p == nil || !filepath.IsAbs(p.Path) || len(p.Args) != 2 || !p.ArgsCut || p.Parents[0].PID != uint32(self) {
-				t.Errorf("got process %+v", p)
-			}
-		})
-		t.Run("nothing is lost to a reading", func(t *testing.T) {
-			const senders, each = 2, 3000
-			listenUDP(t, "127.0.0.1:7005")
-			var sending sync.WaitGroup
-			for range senders {
-				conn := mustDial(t, "udp", "127.0.0.1:7005")
-				sending.Go(func() {
-					for i := range each {
-						if _, err := conn.Write([]byte{0, 0}); err != nil {
-							t.Error(err)
-						}
-						if i%1000 == 500 {
-							g.turn(t) // while the other sends
-						}
-					}
-				})
-			}
-			sending.Wait()
-			hasFlow(t, g.sums(t), "outbound udp 127.0.0.1:7005", self, senders, 2*senders*each, 0)
-			g.hasGaps()
-		})
+		t.Run("datagrams", func(t *testing.T) { testCountedDatagrams(t, g) })
+		t.Run("names", func(t *testing.T) { testNamedPeers(t, g) })
+		t.Run("a process that has ended", func(t *testing.T) { testEndedProcess(t, g) })
+		t.Run("nothing is lost to a reading", func(t *testing.T) { testReadingLosesNothing(t, g) })
 		t.Run("too many peers", func(t *testing.T) { testTooManyPeers(t, g) })
 		t.Run("programs that count nothing", func(t *testing.T) {
 			g.engine.mu.Lock()
@@ -227,6 +149,94 @@ func TestKernelTraffic(t *testing.T) {
 		must(t, g.engine.Finish(t.Context(), g.subject))
 		hasFlow(t, g.sums(t), "outbound udp 127.0.0.1:7006", self, 1, 4, 5)
 	})
+}
+
+func testCountedConnections(t *testing.T, g *gauge) {
+	for _, address := range []string{"127.0.0.1:7001", "[::1]:7001"} {
+		began, listener := time.Now(), listen(t, address)
+		for range 3 {
+			client, server := pair(t, listener)
+			converse(t, client, server)
+			reset(t, client)
+		}
+		sums := g.sums(t)
+		hasFlow(t, sums, "inbound tcp "+address, os.Getpid(), 3, 90, 300)
+		u := hasFlow(t, sums, "outbound tcp "+address, os.Getpid(), 3, 300, 90)
+		program, err := os.Executable()
+		if must(t, err); u.Process.Path != program || !slices.Equal(u.Process.Args, os.Args) || u.Process.Parents[0].PID != uint32(os.Getppid()) {
+			t.Errorf("got %+v among %+v", u.Process, sums)
+		}
+		if u.First.Before(began.Add(-time.Second)) || u.Last.Before(u.First) || u.Last.After(time.Now().Add(time.Second)) {
+			t.Errorf("a flow since %v is dated from %v to %v", began, u.First, u.Last)
+		}
+	}
+}
+
+func testCountedDatagrams(t *testing.T, g *gauge) {
+	for _, address := range []string{"127.0.0.1:7002", "[::1]:7002"} {
+		server := listenUDP(t, address)
+		for range 2 {
+			exchange(t, mustDial(t, "udp", address), server, make([]byte, 40), make([]byte, 7))
+		}
+		sums := g.sums(t)
+		hasFlow(t, sums, "outbound udp "+address, os.Getpid(), 2, 80, 14)
+		if u := hasFlow(t, sums, "inbound udp "+address, os.Getpid(), 2, 14, 80); u.PacketsSent != 2 || u.PacketsReceived != 2 {
+			t.Errorf("got %+v, want two packets each way", u.Volume)
+		}
+	}
+}
+
+func testNamedPeers(t *testing.T, g *gauge) {
+	peer, resolver := netip.MustParseAddrPort("127.0.1.1:7003"), listenUDP(t, resolver4)
+	listener := listen(t, peer.String())
+	var ends [][2]net.Conn
+	for _, name := range []string{"first.example.test", "second.example.test"} {
+		exchange(t, mustDial(t, "udp", resolver4), resolver, pack(t, question(name, dnsmessage.TypeA)), pack(t, answer(name, peer.Addr())))
+		client, server := pair(t, listener)
+		ends = append(ends, [2]net.Conn{client, server})
+	}
+	g.sums(t)
+	for _, end := range ends {
+		converse(t, end[0], end[1])
+	}
+	sums := g.sums(t)
+	hasFlow(t, sums, "outbound tcp 127.0.1.1:7003 first.example.test", os.Getpid(), 0, 100, 30)
+	hasFlow(t, sums, "outbound tcp 127.0.1.1:7003 second.example.test", os.Getpid(), 0, 100, 30)
+}
+
+func testEndedProcess(t *testing.T, g *gauge) {
+	listenUDP(t, "127.0.0.1:7004")
+	child := exec.CommandContext(t.Context(), "/proc/self/exe", strings.Repeat("x", 3000))
+	child.Env = append(os.Environ(), sendVariable+"=127.0.0.1:7004")
+	must(t, child.Run())
+	sums := g.sums(t)
+	hasFlow(t, sums, "inbound udp 127.0.0.1:7004", os.Getpid(), 1, 0, 1)
+	p := hasFlow(t, sums, "outbound udp 127.0.0.1:7004", child.Process.Pid, 1, 1, 0).Process
+	if p == nil || !filepath.IsAbs(p.Path) || len(p.Args) != 2 || !p.ArgsCut || p.Parents[0].PID != uint32(os.Getpid()) {
+		t.Errorf("got process %+v", p)
+	}
+}
+
+func testReadingLosesNothing(t *testing.T, g *gauge) {
+	const senders, each = 2, 3000
+	listenUDP(t, "127.0.0.1:7005")
+	var sending sync.WaitGroup
+	for range senders {
+		conn := mustDial(t, "udp", "127.0.0.1:7005")
+		sending.Go(func() {
+			for i := range each {
+				if _, err := conn.Write([]byte{0, 0}); err != nil {
+					t.Error(err)
+				}
+				if i%1000 == 500 {
+					g.turn(t) // while the other sends
+				}
+			}
+		})
+	}
+	sending.Wait()
+	hasFlow(t, g.sums(t), "outbound udp 127.0.0.1:7005", os.Getpid(), senders, 2*senders*each, 0)
+	g.hasGaps()
 }
 
 // testTooManyPeers holds off the rounds, each of which would bring a new budget.

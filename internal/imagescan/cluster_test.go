@@ -89,8 +89,8 @@ type node struct {
 	findings chan finding.Violation
 }
 
-func (c cluster) node(t *testing.T, name, content string, maxSize int64) node {
-	n := node{findings: make(chan finding.Violation, 10)}
+func (c cluster) node(t *testing.T, name, content string, maxSize int64) *node {
+	n := &node{findings: make(chan finding.Violation, 10)}
 	var err error
 	n.Sensor, err = New(Options{Socket: c.socket, MaxSize: maxSize, Timeout: time.Hour, Host: "/proc/self", ContentStore: content}, sensor.Setting{
 		Ledger: coverage.New(coverage.Options{}), API: c.server.Config, Node: name, Log: slog.New(slog.NewTextHandler(t.Output(), nil)),
@@ -115,7 +115,7 @@ func (n *node) attach(t *testing.T) {
 }
 
 // hurry makes every image due.
-func (n node) hurry() {
+func (n *node) hurry() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for _, i := range n.images {
@@ -124,7 +124,7 @@ func (n node) hurry() {
 	wake(n.lookUp)
 }
 
-func (n node) awaitGaps(t *testing.T, parts ...string) {
+func (n *node) awaitGaps(t *testing.T, parts ...string) {
 	t.Helper()
 	await(t, fmt.Sprint(parts), func() bool {
 		got := gaps(n.Sensor, "c")
@@ -169,7 +169,7 @@ func (c cluster) packed(t *testing.T, object *v1alpha1.ImageSBOM) (packed []byte
 
 func (c cluster) testOnce(t *testing.T) {
 	content, subject := contentStore(t)
-	nodes := []node{c.node(t, "node1", content, 1<<20), c.node(t, "node2", content, 1<<20), c.node(t, "node3", content, 1<<20)}
+	nodes := []*node{c.node(t, "node1", content, 1<<20), c.node(t, "node2", content, 1<<20), c.node(t, "node3", content, 1<<20)}
 	for _, n := range nodes {
 		cover(n.Sensor, sensor.Subject{Name: subject.Name}) // the digest comes later
 		cover(n.Sensor, subject)

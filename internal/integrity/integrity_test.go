@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -120,8 +121,8 @@ func FuzzIndex(f *testing.F) {
 func FuzzEvents(f *testing.F) {
 	order := binary.NativeEndian
 	folder := newHandle(unix.Fsid{Val: [2]int32{1, 2}}, unix.NewFileHandle(1, []byte("12345678")))
-	sample := make([]byte, unix.FAN_EVENT_METADATA_LEN)
-	sample = append(order.AppendUint16(append(sample, unix.FAN_EVENT_INFO_TYPE_DFID_NAME, 0), uint16(infoHead+len(folder)+4)), folder+"abc\x00"...)
+	info := order.AppendUint16([]byte{unix.FAN_EVENT_INFO_TYPE_DFID_NAME, 0}, uint16(infoHead+len(folder)+4))
+	sample := slices.Concat(make([]byte, unix.FAN_EVENT_METADATA_LEN), info, []byte(folder+"abc\x00"))
 	order.PutUint32(sample, uint32(len(sample)))
 	sample[4] = unix.FANOTIFY_METADATA_VERSION
 	order.PutUint16(sample[6:], unix.FAN_EVENT_METADATA_LEN)

@@ -20,10 +20,10 @@ import (
 	"github.com/sightline-runtime/sightline/internal/finding"
 )
 
-func mount(t testing.TB, source, target, fsType string, flags uintptr) {
-	t.Helper()
-	must(t, os.MkdirAll(target, 0o755), unix.Mount(source, target, fsType, flags, ""))
-	t.Cleanup(func() { must(t, unix.Unmount(target, unix.MNT_DETACH)) })
+func mount(tb testing.TB, source, target, fsType string, flags uintptr) {
+	tb.Helper()
+	must(tb, os.MkdirAll(target, 0o755), unix.Mount(source, target, fsType, flags, ""))
+	tb.Cleanup(func() { must(tb, unix.Unmount(target, unix.MNT_DETACH)) })
 }
 
 func watching(t *testing.T) *rig {
@@ -32,10 +32,10 @@ func watching(t *testing.T) *rig {
 }
 
 // mounted makes a rig on a tmpfs of its own, so that no other file system is marked.
-func mounted(t testing.TB) *rig {
-	dir := t.TempDir()
-	mount(t, "tmpfs", dir, "tmpfs", 0)
-	return newRig(t, dir, backendFanotify)
+func mounted(tb testing.TB) *rig {
+	dir := tb.TempDir()
+	mount(tb, "tmpfs", dir, "tmpfs", 0)
+	return newRig(tb, dir, backendFanotify)
 }
 
 // burst has changes seen in one pass, however slowly they are made, by holding the worker in a report.
@@ -281,7 +281,7 @@ func TestKernelNothingIsLeftForAScan(t *testing.T) {
 			name := func() string {
 				file := []string{"w", "w", "w", "outside"}[random.IntN(4)]
 				for range 1 + random.IntN(3) {
-					file += "/" + string(rune('a'+random.IntN(3)))
+					file = filepath.Join(file, string(rune('a'+random.IntN(3))))
 				}
 				return r.path(file)
 			}

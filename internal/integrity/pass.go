@@ -118,7 +118,7 @@ func (p *pass) differences() (differences []difference) {
 		}
 		switch {
 		case d.before == nil && now == nil && d.burst == nil:
-		case now != nil && d.burst == nil && d.before.vouchesFor(now) && !(p.doubtful && now.hasContent()):
+		case now != nil && d.burst == nil && d.before.vouchesFor(now) && (!p.doubtful || !now.hasContent()):
 		default:
 			if differences = append(differences, d); d.before != nil && now == nil {
 				room++

@@ -30,17 +30,17 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-func must(t testing.TB, errs ...error) {
-	t.Helper()
+func must(tb testing.TB, errs ...error) {
+	tb.Helper()
 	if err := errors.Join(errs...); err != nil {
-		t.Fatal(err)
+		tb.Fatal(err)
 	}
 }
 
-func equal[T any](t testing.TB, what string, got, want T) {
-	t.Helper()
+func equal[T any](tb testing.TB, what string, got, want T) {
+	tb.Helper()
 	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
-		t.Errorf("%s (-want +got):\n%s", what, diff)
+		tb.Errorf("%s (-want +got):\n%s", what, diff)
 	}
 }
 
@@ -62,10 +62,10 @@ type rig struct {
 	found []finding.Violation
 }
 
-func newRig(t testing.TB, dir, backend string) *rig {
+func newRig(tb testing.TB, dir, backend string) *rig {
 	dir, err := filepath.EvalSymlinks(dir)
-	r := &rig{t: t, dir: dir, state: filepath.Join(t.TempDir(), "sensors"), backend: backend}
-	must(t, err, os.Mkdir(r.path("w"), 0o755))
+	r := &rig{t: tb, dir: dir, state: filepath.Join(tb.TempDir(), "sensors"), backend: backend}
+	must(tb, err, os.Mkdir(r.path("w"), 0o755))
 	r.opts = Options{
 		Folders: []string{r.path("w")}, ScanInterval: time.Hour, MaxFiles: 100_000, MaxFileSize: 1 << 20,
 		// It would describe every process of this machine, so it is tested in guests.

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"crypto/sha512"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"hash"
 	"io"
@@ -52,7 +53,7 @@ type verifier struct {
 func (v *verifier) Read(p []byte) (int, error) {
 	n, err := v.from.Read(p)
 	v.sum.Write(p[:n])
-	if err == io.EOF && !strings.HasSuffix(string(v.want), ":"+hex.EncodeToString(v.sum.Sum(nil))) {
+	if errors.Is(err, io.EOF) && !strings.HasSuffix(string(v.want), ":"+hex.EncodeToString(v.sum.Sum(nil))) {
 		err = fmt.Errorf("the content does not match its digest %s", v.want)
 	}
 	return n, err

@@ -86,26 +86,26 @@ func (f forged) blob(content string) Descriptor {
 	return d
 }
 
-func encoded(t testing.TB, m Manifest) string {
+func encoded(tb testing.TB, m Manifest) string {
 	content, err := json.Marshal(m)
-	image.Must(t, err)
+	image.Must(tb, err)
 	return string(content)
 }
 
-func (f forged) archive(t testing.TB, top Descriptor) []byte {
-	f["index.json"] = encoded(t, Manifest{Manifests: []Descriptor{top}})
-	return image.Files(f).Tar(t)
+func (f forged) archive(tb testing.TB, top Descriptor) []byte {
+	f["index.json"] = encoded(tb, Manifest{Manifests: []Descriptor{top}})
+	return image.Files(f).Tar(tb)
 }
 
-func (f forged) image(t testing.TB, ids []Digest, layers ...Descriptor) []byte {
+func (f forged) image(tb testing.TB, ids []Digest, layers ...Descriptor) []byte {
 	var config Config
 	config.RootFS.DiffIDs = ids
 	content, err := json.Marshal(config)
-	image.Must(t, err)
-	return f.archive(t, f.blob(encoded(t, Manifest{Config: f.blob(string(content)), Layers: layers})))
+	image.Must(tb, err)
+	return f.archive(tb, f.blob(encoded(tb, Manifest{Config: f.blob(string(content)), Layers: layers})))
 }
 
-func badArchives(t testing.TB) map[string][]byte {
+func badArchives(tb testing.TB) map[string][]byte {
 	f, altered := forged{}, forged{}
 	layer, absent := f.blob("layer"), DigestOf(nil)
 	one, top := []Digest{layer.Digest}, altered.blob("{}")
@@ -113,24 +113,24 @@ func badArchives(t testing.TB) map[string][]byte {
 	bad := map[string][]byte{
 		"not a tar archive":                 []byte(strings.Repeat("text\n", 200)),
 		"it has no index.json":              nil,
-		"Docker before version 25":          image.Files{"manifest.json": "[]"}.Tar(t),
-		"not an OCI image":                  image.Files{"index.json": "-> /etc/passwd"}.Tar(t),
-		"read index.json":                   image.Files{"index.json": "{"}.Tar(t),
-		"no container image":                image.Files{"index.json": "{}"}.Tar(t),
-		"cut short":                         f.image(t, one, layer)[:1100],
-		"does not match its digest":         altered.archive(t, top),
-		`"sha256:../../x" is not a SHA-256`: f.archive(t, Descriptor{Digest: "sha256:../../x"}),
-		`layer 0: "../x" is not`:            f.image(t, []Digest{"../x"}, layer),
-		"layer 0: blob " + string(absent):   f.image(t, one, Descriptor{Digest: absent}),
-		"5 bytes, and its manifest says 9":  f.image(t, one, Descriptor{Digest: layer.Digest, Size: 9}),
-		"1 layers and its configuration 0":  f.image(t, nil, layer),
-		"257 layers":                        f.image(t, slices.Repeat(one, 257), slices.Repeat([]Descriptor{layer}, 257)...),
+		"Docker before version 25":          image.Files{"manifest.json": "[]"}.Tar(tb),
+		"not an OCI image":                  image.Files{"index.json": "-> /etc/passwd"}.Tar(tb),
+		"read index.json":                   image.Files{"index.json": "{"}.Tar(tb),
+		"no container image":                image.Files{"index.json": "{}"}.Tar(tb),
+		"cut short":                         f.image(tb, one, layer)[:1100],
+		"does not match its digest":         altered.archive(tb, top),
+		`"sha256:../../x" is not a SHA-256`: f.archive(tb, Descriptor{Digest: "sha256:../../x"}),
+		`layer 0: "../x" is not`:            f.image(tb, []Digest{"../x"}, layer),
+		"layer 0: blob " + string(absent):   f.image(tb, one, Descriptor{Digest: absent}),
+		"5 bytes, and its manifest says 9":  f.image(tb, one, Descriptor{Digest: layer.Digest, Size: 9}),
+		"1 layers and its configuration 0":  f.image(tb, nil, layer),
+		"257 layers":                        f.image(tb, slices.Repeat(one, 257), slices.Repeat([]Descriptor{layer}, 257)...),
 	}
 	top = f.blob("{}")
 	for range 30 { // a billion paths
-		top = f.blob(encoded(t, Manifest{Manifests: []Descriptor{top, top}}))
+		top = f.blob(encoded(tb, Manifest{Manifests: []Descriptor{top, top}}))
 	}
-	bad["more than 512 manifests"] = f.archive(t, top)
+	bad["more than 512 manifests"] = f.archive(tb, top)
 	return bad
 }
 

@@ -13,7 +13,7 @@ import (
 // there. It leaves alone whatever is not a regular file, such as a link to standard output.
 func (r run) spare(path string, check func(io.Reader) error) error {
 	if info, err := os.Lstat(path); err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
-		return nil //nolint:nilerr // the write that follows fails, and says why
+		return nil // if it cannot be looked at, the write that follows says why
 	}
 	file, cause := os.Open(path)
 	if cause == nil {
