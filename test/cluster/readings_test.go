@@ -107,7 +107,7 @@ func (m *sensed) testIntegrity(t *testing.T) {
 	path := watchedFolder + "/." + m.name
 	for _, node := range m.Nodes {
 		m.awaitSource(t, node, coverage.FileIntegrity)
-		pid := m.shell(t, node, "printf content | sh -c 'echo $$; exec dd status=none of="+path+"'")
+		pid := m.shell(t, node, "printf content | sh -c 'echo $$; exec /bin/dd status=none of="+path+"'")
 		found := m.awaitReading(t, node, record.KindIntegrity, nil, func(r record.Record) bool {
 			return r.Target == path && r.File.After == sum("content")
 		})
