@@ -146,6 +146,21 @@ func TestEveryPropertyCanFail(t *testing.T) {
 	}
 }
 
+func TestAGapGoesWithTheOneThatTakesOver(t *testing.T) {
+	for _, adjoins := range []bool{true, false} {
+		h := recorded(t)
+		e := episode(t, h, "agent-killed")
+		handover := e.Start.Add(-time.Second)
+		h.Gaps = append(h.Gaps, Gap{Span: Span{handover.Add(-time.Second), handover}, Reason: "ReportStale"})
+		if adjoins {
+			h.Gaps = append(h.Gaps, Gap{Span: Span{handover, e.Faults[0].End}, Reason: "CanaryMissed"})
+		}
+		if got := breached(t, h); slices.Contains(got, Tight) == adjoins {
+			t.Errorf("when another gap adjoins it is %t, the objections are to %v", adjoins, got)
+		}
+	}
+}
+
 func TestAThinHistoryIsRefused(t *testing.T) {
 	for name, spoil := range map[string]func(*History){
 		"episodes": func(h *History) { h.Episodes = nil },

@@ -25,7 +25,7 @@ func (t *trial) checkTight() {
 		case g.End.Before(t.Episodes[0].Start):
 			continue // the installation's
 		}
-		i = t.episodeAt(g.End)
+		i = t.episodeAt(t.runsUntil(g))
 		outage, forgets := t.outage(i, g.Node)
 		if outage.Start.IsZero() {
 			t.object(i, Tight, "a gap (%s: %s) from %s has no fault", g.Reason, g.Message, t.during(g.Span))
@@ -41,6 +41,17 @@ func (t *trial) checkTight() {
 			t.object(i, Tight, "a gap (%s) from %s exceeds the outage from %s", g.Reason, t.during(g.Span), t.during(outage))
 		}
 	}
+}
+
+// runsUntil returns the end of a gap, or that of the one which takes over from it with another reason. Both
+// are dated back to the last proof, so the first can be over before the episode that caused it has begun.
+func (t *trial) runsUntil(g Gap) time.Time {
+	for _, next := range t.Gaps {
+		if next.Node == g.Node && next.Subject == g.Subject && next.Start.Sub(g.End).Abs() < time.Millisecond && next.End.After(g.End) {
+			return t.runsUntil(next)
+		}
+	}
+	return g.End
 }
 
 // outage runs from an episode's first fault on a node until all are healed and no more operations
