@@ -161,7 +161,8 @@ func (b *books) pass(s *Subject, stream bpf.Stream, v violation) {
 func (b *books) processOf(event bpf.Event) *finding.Process {
 	from := event.Process
 	if known, ok := b.processes.Get(from.Image); ok && !from.Described {
-		if known.Comm == from.Comm {
+		// An exec's own record has the name that the process had before.
+		if known.Comm == from.Comm || event.ArgsFollow {
 			return known
 		}
 		thread := *known

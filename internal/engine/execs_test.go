@@ -34,3 +34,14 @@ func TestWatchedExecHasItsArgumentsOrAGap(t *testing.T) {
 		})
 	}
 }
+
+func TestAnExecThatIsDescribedFirstHasItsNewName(t *testing.T) {
+	b := newBooks(coverage.New(coverage.Options{}), nil)
+	b.processOf(bpf.Event{Process: bpf.Process{Image: 1, Comm: "dash", Described: true}})
+	if got := b.processOf(bpf.Event{Process: bpf.Process{Image: 1, Comm: "parent"}, ArgsFollow: true}).Comm; got != "dash" {
+		t.Errorf("the exec's process is %q", got)
+	}
+	if got := b.processOf(bpf.Event{Process: bpf.Process{Image: 1, Comm: "worker"}}).Comm; got != "worker" {
+		t.Errorf("a thread is %q", got)
+	}
+}
