@@ -177,7 +177,7 @@ var catalogue = [...]description{{
 	"Create the folder named, which is then picked up, or take it off the list.",
 }, {
 	ScanOnly, Degraded,
-	"Changes to files are found only by the periodic scan, which misses those that are undone and names no process.",
+	"Only the periodic scan finds changes to files. It misses those undone, and names no process.",
 	"Fix what keeps fanotify from watching the folder named; see `docs/integrity.md`.",
 }, {
 	ScannerUnavailable, Blind,

@@ -34,10 +34,13 @@ func TestEveryReasonHasItsStateMeaningAndRemedy(t *testing.T) {
 		blind: {
 			"KernelUnsupported", "PermissionDenied", "InitFailed", "ReaderFailed", "DependencyUnavailable",
 			"CanaryMissed", "AttachFailed", "AttachedLate", "DiscoveryLost", "SandboxedRuntime",
-			"CapacityExceeded", "IdentityPending", "BaselineLearning", "SwitchedOff", "HostUnwatched",
+			"CapacityExceeded", "IdentityPending", "BaselineLearning", "SwitchedOff", "HostUnwatched", "ScannerUnavailable",
 		},
-		degraded: {"UnobservedRoute", "EventsDropped", "RuleError", "BaselinePartial", "ExportFailing"},
-		unknown:  {"AgentMissing", "AgentDown", "ReportStale", "ControllerDown"},
+		degraded: {
+			"UnobservedRoute", "EventsDropped", "RuleError", "BaselinePartial", "ExportFailing",
+			"FolderMissing", "ScanOnly", "SignaturesStale", "ScanSkipped", "ScanFailed",
+		},
+		unknown: {"AgentMissing", "AgentDown", "ReportStale", "ControllerDown"},
 	}
 	got := map[coverage.State][]coverage.Reason{}
 	var seen []string
