@@ -29,7 +29,7 @@ import (
 var version string
 
 // gcPercent suits a heap that is nearly all a lasting copy of the cluster. Go's default would double it.
-const gcPercent = 50
+const gcPercent = 20
 
 func main() {
 	if os.Getenv("GOGC") == "" {

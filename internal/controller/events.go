@@ -70,9 +70,10 @@ func (a *announcer) note(node *judge.NodeVerdict, now time.Time) {
 				if lasting[key] = true; before[key] {
 					continue
 				}
-				select {
-				case a.queue <- a.event(pod.Pod, &container, fault, now):
-				default:
+				// Nothing else fills the queue. Making an Event only to drop it would be most of a fleet-wide failure's garbage.
+				if len(a.queue) < cap(a.queue) {
+					a.queue <- a.event(pod.Pod, &container, fault, now)
+				} else {
 					dropped++
 				}
 			}

@@ -87,7 +87,7 @@ func (inv *inventory) edit(name string, change func(*site)) {
 }
 
 func (inv *inventory) podChanged(c change[cachedPod]) {
-	if c.before != nil && (c.after == nil || c.after.UID != c.before.UID || c.after.pod.Node != c.before.pod.Node) {
+	if c.before != nil && (c.after == nil || c.after.pod.UID != c.before.pod.UID || c.after.pod.Node != c.before.pod.Node) {
 		pod := c.before.pod
 		inv.edit(pod.Node, func(s *site) {
 			delete(s.pods, pod.UID)

@@ -18,13 +18,13 @@ import (
 )
 
 // cached returns an object as a cache would hold it: decoded, so that it shares no string, and trimmed.
-func cached[Kept, T any](b *testing.B, object *T) change[Kept] {
+func cached[Kept, T any](b *testing.B, t trimmer, object *T) change[Kept] {
 	decoded := new(T)
 	encoded, _ := json.Marshal(object)
 	if err := json.Unmarshal(encoded, decoded); err != nil {
 		b.Fatal(err)
 	}
-	trimmed, _ := trim(decoded)
+	trimmed, _ := t.trim(decoded)
 	kept, ok := trimmed.(*Kept)
 	if !ok {
 		b.Fatalf("%T is kept as %T", object, trimmed)
@@ -34,9 +34,9 @@ func cached[Kept, T any](b *testing.B, object *T) change[Kept] {
 
 // populate gives each node 30 pods of two containers. Of 50 policies, 5 select every pod and the rest one app each.
 func populate(b *testing.B, inv *inventory, nodes int, now time.Time) (cache []*cachedPod) {
-	began := now.Add(-time.Hour)
+	t, began := newTrimmer(), now.Add(-time.Hour)
 	set := judgetest.DaemonSet(began)
-	inv.daemonSetChanged(cached[appsv1.DaemonSet](b, set))
+	inv.daemonSetChanged(cached[appsv1.DaemonSet](b, t, set))
 	var policies []v1alpha1.RuntimePolicy
 	for i := range 50 {
 		selector := "{}"
@@ -45,7 +45,7 @@ func populate(b *testing.B, inv *inventory, nodes int, now time.Time) (cache []*
 		}
 		policies = append(policies, *judgetest.Policy(fmt.Sprint("policy-", i), "{mode: enforce, podSelector: "+selector+
 			", behaviors: [{open: {deny: {values: [/a]}}}, {exec: {deny: {values: [/a]}}}, {network: {deny: {values: ['*']}}}]}", began))
-		inv.policyChanged(cached[v1alpha1.RuntimePolicy](b, &policies[i]))
+		inv.policyChanged(cached[v1alpha1.RuntimePolicy](b, t, &policies[i]))
 	}
 	for n := range nodes {
 		node := fmt.Sprint("node-", n)
@@ -58,14 +58,14 @@ func populate(b *testing.B, inv *inventory, nodes int, now time.Time) (cache []*
 			pods = append(pods, *pod)
 		}
 		for i := range pods {
-			c := cached[cachedPod](b, &pods[i])
+			c := cached[cachedPod](b, t, &pods[i])
 			inv.podChanged(c)
 			cache = append(cache, c.after)
 		}
 		report := judgetest.Report(node, policies, pods, now)
-		inv.nodeChanged(cached[corev1.Node](b, judgetest.Node(node, began)))
-		inv.reportChanged(cached[v1alpha1.NodeCoverage](b, report))
-		inv.leaseChanged(cached[coordinationv1.Lease](b, judgetest.Lease(report, now)))
+		inv.nodeChanged(cached[corev1.Node](b, t, judgetest.Node(node, began)))
+		inv.reportChanged(cached[v1alpha1.NodeCoverage](b, t, report))
+		inv.leaseChanged(cached[coordinationv1.Lease](b, t, judgetest.Lease(report, now)))
 	}
 	return cache
 }

@@ -111,6 +111,8 @@ type nodeJudge struct {
 	// earlier holds the pods of the previous verdict, with nil for those that were not matched.
 	earlier map[types.UID]*PodVerdict
 	index   reportIndex
+	// lastFaults are those of the container that was judged last.
+	lastFaults Faults
 }
 
 // Node judges one node. Whoever watches the node passes the last verdict on it, which dates what

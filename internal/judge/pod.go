@@ -162,6 +162,10 @@ func (n *nodeJudge) match(pod *Pod) (*PodVerdict, []*share) {
 			v.Observed, v.Enforced = need.addTo(v.Observed, v.Enforced)
 		}
 	}
+	if all := n.NodeVerdict.Pods; len(all) > 0 {
+		last := all[len(all)-1]
+		v.Policies, v.Observed, v.Enforced = reuse(last.Policies, v.Policies), reuse(last.Observed, v.Observed), reuse(last.Enforced, v.Enforced)
+	}
 	before, seen := n.earlier[pod.UID]
 	if seen {
 		v.Selected, v.RuledSince = n.now, n.now
@@ -176,6 +180,14 @@ func (n *nodeJudge) match(pod *Pod) (*PodVerdict, []*share) {
 		v.Containers[i].Container = &pod.Containers[i]
 	}
 	return v, shares
+}
+
+// reuse returns a known list in the place of an equal one. Most on a node are, and none is changed afterwards.
+func reuse[List ~[]Item, Item comparable](known, list List) List {
+	if len(list) > 0 && slices.Equal(known, list) {
+		return known
+	}
+	return list
 }
 
 func (n need) addTo(observation, enforcement []coverage.Behavior) (_, _ []coverage.Behavior) {
@@ -200,7 +212,8 @@ func (n *nodeJudge) judgeContainers(v *PodVerdict, shares []*share) {
 			own.add(t)
 			byPolicy[j].add(t)
 		}
-		c.Standing = own.standing()
+		c.Standing, c.Faults = own.standing(), reuse(n.lastFaults, c.Faults)
+		n.lastFaults = c.Faults
 		if over := !c.Finished.IsZero() && (c.Role == Init || c.Role == Ephemeral); over && c.Standing == Pending {
 			c.Standing = Finished
 		}
