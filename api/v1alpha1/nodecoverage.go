@@ -194,8 +194,8 @@ type ContainerReport struct {
 	Name string `json:"name"`
 	// ID is the first 12 characters of the runtime's id.
 	ID string `json:"id"`
-	// Ended is set once it has exited. Only its gaps remain.
-	Ended bool `json:"ended,omitempty"`
+	// Ended is when it exited. Only its gaps remain.
+	Ended *metav1.Time `json:"ended,omitempty"`
 	// Observed holds the behaviors whose observation is Covered.
 	Observed []coverage.Behavior `json:"observed,omitempty"`
 	// Enforced holds the behaviors whose enforcement is Covered.

@@ -111,17 +111,29 @@ func (g Group) Processes() (pids []int, _ error) {
 }
 
 // AllProcesses is Processes for the cgroup and all that is below it. One that has gone holds nothing.
-func (g Group) AllProcesses() []int {
-	pids, _ := g.Processes()
-	children, _ := g.Children()
-	for _, child := range children {
-		pids = append(pids, child.AllProcesses()...)
+func (g Group) AllProcesses() ([]int, error) {
+	pids, listErr := g.Processes()
+	if errors.Is(listErr, unix.EOPNOTSUPP) {
+		return nil, nil // it holds threads, whose processes a cgroup above it lists
 	}
-	return pids
+	children, err := g.Children()
+	errs := slices.DeleteFunc([]error{listErr, err}, IsGone)
+	for _, child := range children {
+		below, err := child.AllProcesses()
+		pids, errs = append(pids, below...), append(errs, err)
+	}
+	return pids, errors.Join(errs...)
 }
 
-// Running reports whether a live process is in the cgroup or below it.
-func (g Group) Running() bool { return len(g.AllProcesses()) > 0 }
+// IsGone reports whether an error comes of a cgroup's having been removed.
+func IsGone(err error) bool { return errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENODEV) }
+
+// Running reports whether a live process may be in the cgroup or below it. One that cannot be read,
+// as for want of a descriptor, is not known to be empty.
+func (g Group) Running() bool {
+	pids, err := g.AllProcesses()
+	return len(pids) > 0 || err != nil
+}
 
 // Populated reports whether the cgroup is too busy to be removed. On recent kernels it stays so for
 // a moment after its last process has been waited for.

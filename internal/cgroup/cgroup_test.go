@@ -1,6 +1,7 @@
 package cgroup
 
 import (
+	"os"
 	"testing"
 
 	"github.com/moby/sys/mountinfo"
@@ -22,5 +23,18 @@ func TestLocate(t *testing.T) {
 		if got != c.want || (err != nil) != (c.want == "") {
 			t.Errorf("%s: got %q, %v; want %q", name, got, err, c.want)
 		}
+	}
+}
+
+func TestACgroupThatCannotBeReadMayBeRunning(t *testing.T) {
+	g := Group(t.TempDir())
+	if g.Child("gone").Running() {
+		t.Error("one that has gone is running")
+	}
+	if err := os.WriteFile(g.file("cgroup.procs"), nil, 0o600); err != nil || g.Running() {
+		t.Errorf("an empty one is running, or: %v", err)
+	}
+	if err := os.MkdirAll(g.Child("below").file("cgroup.procs"), 0o700); err != nil || !g.Running() {
+		t.Errorf("one with a list that cannot be read is taken for empty, or: %v", err)
 	}
 }

@@ -4,7 +4,6 @@ package container
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -128,7 +127,7 @@ func walk(root cgroup.Group, visit func(cgroup.Group) (descend bool)) error {
 		var next []cgroup.Group
 		for _, parent := range level {
 			children, err := parent.Children()
-			if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, unix.ENODEV) {
+			if err != nil && !cgroup.IsGone(err) {
 				return fmt.Errorf("scan cgroups: %w", err)
 			}
 			if seen += len(children); seen > maxCgroups {

@@ -46,8 +46,12 @@ func open(group cgroup.Group) (_ *Instance, err error) {
 	if c.CgroupID, err = group.ID(); err != nil {
 		return nil, err
 	}
+	pids, err := group.AllProcesses()
+	if err != nil {
+		return nil, err
+	}
 	var oldest status
-	for _, pid := range group.AllProcesses() {
+	for _, pid := range pids {
 		if s, err := readStatus(pid); err == nil && (c.first == 0 || s.started < oldest.started) {
 			c.first, oldest = pid, s
 		}
@@ -83,7 +87,8 @@ func (c *Instance) Waiting() bool {
 // Mark tells the kernel of the processes that were there before the subject was armed. If the
 // runtime is holding the container back, the first of them has its set-up left to finish.
 func (c *Instance) Mark(subject *bpf.Subject, held bool) error {
-	for _, pid := range c.Cgroup.AllProcesses() {
+	pids, listErr := c.Cgroup.AllProcesses()
+	for _, pid := range pids {
 		err := withPidfd(pid, func(pidfd int) error {
 			if err := subject.MarkMember(pidfd); err != nil || !held || pid != c.first || !c.Waiting() {
 				return err
@@ -98,7 +103,7 @@ func (c *Instance) Mark(subject *bpf.Subject, held bool) error {
 			return err
 		}
 	}
-	return nil
+	return listErr
 }
 
 func withPidfd(pid int, use func(pidfd int) error) error {

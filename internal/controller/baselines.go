@@ -73,7 +73,7 @@ func baselinesIn(report *v1alpha1.NodeReport) []string {
 	}
 	for _, pod := range report.Pods {
 		for _, c := range pod.Containers {
-			if c.Baseline != "" && !c.Ended && !pod.Gone {
+			if c.Baseline != "" && c.Ended == nil && !pod.Gone {
 				names = append(names, c.Baseline)
 			}
 		}

@@ -85,7 +85,7 @@ func (c *containerJudge) missing(policy *Policy) *Cause {
 		c.unlisted = c.absence()
 	}
 	switch before := n.earlierShare(policy); {
-	case c.listing.exited:
+	case c.listing.exited != nil:
 		if n.within(c.unlisted.noticed, exitGrace) {
 			return nil
 		}
@@ -101,16 +101,21 @@ func (c *containerJudge) missing(policy *Policy) *Cause {
 func (c *containerJudge) absence() *absence {
 	n := c.node
 	since, noticed := instant.Latest(c.Earliest, c.pod.Selected), n.now
-	if n.previous == nil && !c.listing.exited && c.Started.Before(n.now.Add(Grace)) {
-		noticed = c.Started
-	} else if n.previous == nil && !c.listing.exited {
-		noticed = time.Time{} // a clock that far ahead would make the grace endless
+	exited := c.listing.exited != nil
+	if n.previous == nil {
+		// The plugin never has an earlier verdict, so a grace that began now would have no end.
+		if noticed = c.Started; exited {
+			noticed = c.listing.exited.Time
+		}
+		if !noticed.Before(n.now.Add(Grace)) {
+			noticed = time.Time{} // nor would one by a clock that far ahead
+		}
 	}
 	if before := c.before(); before != nil && before.unlisted != nil {
-		return before.unlisted.again(c.listing.exited, n.now)
+		return before.unlisted.again(exited, n.now)
 	} else if before != nil {
 		since = n.now
-		if before.Standing != Covered && !before.onlySensorsFail() && !c.listing.exited {
+		if before.Standing != Covered && !before.onlySensorsFail() && !exited {
 			noticed = time.Time{}
 		}
 	}

@@ -198,10 +198,20 @@ func TestAGraceNeverTurnsAPolicyGreen(t *testing.T) {
 	w.report()
 	step(time.Second, metav1.ConditionTrue, 0, "mended")
 
-	w.first().Pods[0].Containers[0].Ended = true
+	w.first().Pods[0].Containers[0].Ended = new(metav1.NewTime(w.Now))
 	step(time.Second, metav1.ConditionTrue, 0, "the agent sees an exit before the kubelet")
 	step(20*time.Second, metav1.ConditionTrue, 0, "which is slow")
 	step(20*time.Second, metav1.ConditionUnknown, 1, "or the agent is wrong")
+}
+
+func TestAFirstVerdictDoubtsAnExitThatTheKubeletNeverSaw(t *testing.T) {
+	for ended, want := range map[int]judge.Standing{990: judge.Pending, 960: judge.Unknown, 5000: judge.Unknown} {
+		w := newWorld([]string{"a"}, judgetest.Enforce)
+		w.first().Pods[0].Containers[0].Ended = new(metav1.NewTime(second(ended)))
+		if got := w.judge().Nodes[0].Pods[0].Standing; got != want {
+			t.Errorf("at second 1000, a pod whose container ended at %d is %v, want %v", ended, got, want)
+		}
+	}
 }
 
 func TestStatusStaysSmallWhenEverythingFails(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
@@ -122,8 +123,8 @@ type listing struct {
 	instance *v1alpha1.ContainerReport
 	// alive is set if the report has some instance running, of which the status may not know yet.
 	alive bool
-	// exited is set if the agent saw the end of the instance that the status shows running.
-	exited bool
+	// exited is when the agent saw the end of the instance that the status shows running, if it did.
+	exited *metav1.Time
 }
 
 func (x *reportIndex) find(pod *Pod, c Container) listing {
@@ -137,10 +138,12 @@ func (x *reportIndex) find(pod *Pod, c Container) listing {
 		if instance.Name != c.Name {
 			continue
 		}
-		same := c.Running && c.ID != "" && instance.ID == c.ID
-		l.alive = l.alive || !instance.Ended && !entry.Gone
-		l.exited = l.exited || same && instance.Ended
-		if same && !instance.Ended && !entry.Gone {
+		alive := instance.Ended == nil && !entry.Gone
+		l.alive = l.alive || alive
+		if !c.Running || c.ID == "" || instance.ID != c.ID {
+			continue
+		}
+		if l.exited = instance.Ended; alive {
 			l.pod, l.instance = entry, instance
 		}
 	}
@@ -175,7 +178,7 @@ func (x *reportIndex) fault(pod *Pod, c Container, l listing, n need) *Cause {
 	whole := v1alpha1.ContainerRef{Namespace: pod.Namespace, Pod: pod.Name}
 	one := v1alpha1.ContainerRef{Namespace: pod.Namespace, Pod: pod.Name, Container: c.Name}
 	cause := worst(x.gapFault(one, n), x.gapFault(whole, n))
-	if !c.Running && !l.alive || l.exited {
+	if !c.Running && !l.alive || l.exited != nil {
 		// A sandbox is known from the pod's spec. Anything else may yet go well.
 		if cause != nil && cause.Reason == coverage.SandboxedRuntime {
 			return cause

@@ -138,7 +138,10 @@ func reportPods(pods []*pod, statuses map[string][]coverage.Status) (reports []v
 }
 
 func (c *instance) report(statuses []coverage.Status) (report v1alpha1.ContainerReport, covered bool) {
-	report, covered = v1alpha1.ContainerReport{Name: c.Name, ID: selection.ShortID(c.ID), Ended: !c.Ended.IsZero()}, true
+	report, covered = v1alpha1.ContainerReport{Name: c.Name, ID: selection.ShortID(c.ID)}, true
+	if !c.Ended.IsZero() {
+		report.Ended = new(metav1.NewTime(c.Ended))
+	}
 	report.Baseline = c.member.Standing().Name
 	for _, s := range statuses {
 		switch {

@@ -281,9 +281,9 @@ spec:
                               is empty if no rule needs one, and until the image's digest is known.
                             type: string
                           ended:
-                            description: Ended is set once it has exited. Only its
-                              gaps remain.
-                            type: boolean
+                            description: Ended is when it exited. Only its gaps remain.
+                            format: date-time
+                            type: string
                           enforced:
                             description: Enforced holds the behaviors whose enforcement
                               is Covered.

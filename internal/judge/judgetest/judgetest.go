@@ -196,15 +196,18 @@ func cover(report *v1alpha1.NodeReport, pod *corev1.Pod, behaviors []coverage.Be
 		entry := v1alpha1.PodReport{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID}
 		for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses, pod.Status.EphemeralContainerStatuses) {
 			if status.ContainerID != "" {
-				entry.Containers = append(entry.Containers,
-					v1alpha1.ContainerReport{Name: status.Name, ID: selection.ShortID(status.ContainerID), Ended: status.State.Running == nil})
+				c := v1alpha1.ContainerReport{Name: status.Name, ID: selection.ShortID(status.ContainerID)}
+				if status.State.Running == nil {
+					c.Ended = new(pod.CreationTimestamp)
+				}
+				entry.Containers = append(entry.Containers, c)
 			}
 		}
 		i, report.Pods = len(report.Pods), append(report.Pods, entry)
 	}
 	entry := &report.Pods[i]
 	for j := range entry.Containers {
-		if c := &entry.Containers[j]; !c.Ended {
+		if c := &entry.Containers[j]; c.Ended == nil {
 			if c.Observed = union(c.Observed, behaviors); enforced {
 				c.Enforced = union(c.Enforced, behaviors)
 			}
