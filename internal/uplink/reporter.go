@@ -25,6 +25,8 @@ const (
 	// checkInterval is how often the agent makes sure that nobody has deleted its report.
 	checkInterval = 30 * time.Second
 	stopTimeout   = 1500 * time.Millisecond
+	// renewalLead allows for the request, since a silence is dated from the last renewal that arrived.
+	renewalLead = 500 * time.Millisecond
 	// maxUnrecorded is how many reports are remembered while the controller has recorded none.
 	maxUnrecorded = 64
 )
@@ -173,7 +175,7 @@ func (r *reporter) renew(ctx context.Context, progress time.Time) {
 		r.nextRenewal = time.Now().Add(r.renewalRetries.next())
 		return
 	}
-	r.vouched, r.nextRenewal, r.renewalRetries = progress, began.Add(heartbeat.Interval), backoff{}
+	r.vouched, r.nextRenewal, r.renewalRetries = progress, began.Add(heartbeat.Interval-renewalLead), backoff{}
 
 	if i := slices.IndexFunc(r.unrecorded, func(rev revision) bool { return rev.Revision == recorded }); i >= 0 {
 		r.opts.Node.Recorded(r.unrecorded[i].closed)

@@ -8,10 +8,13 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"net"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	nodev1 "k8s.io/api/node/v1"
@@ -28,7 +31,7 @@ import (
 
 const (
 	firstBackoff   = 500 * time.Millisecond
-	maxBackoff     = 8 * time.Second
+	maxBackoff     = 5 * time.Second
 	requestTimeout = 8 * time.Second
 )
 
@@ -81,6 +84,9 @@ func New(opts Options) (*Uplink, error) {
 	if err := errors.Join(corev1.AddToScheme(scheme), nodev1.AddToScheme(scheme), coordinationv1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
 		return nil, err
 	}
+	if opts.Config = rest.CopyConfig(opts.Config); opts.Config.Dial == nil {
+		opts.Config.Dial = (&net.Dialer{Timeout: requestTimeout, Control: limitSilence}).DialContext
+	}
 	httpClient, err := rest.HTTPClientFor(opts.Config)
 	if err != nil {
 		return nil, fmt.Errorf("set up the API client: %w", err)
@@ -110,6 +116,16 @@ func New(opts Options) (*Uplink, error) {
 		return nil, fmt.Errorf("set up the API client: %w", err)
 	}
 	return u, nil
+}
+
+// limitSilence has the kernel give up on a connection whose packets go unacknowledged. TCP would send them again
+// at ever longer intervals, so that the agent stayed out of touch for long after a partition had ended.
+func limitSilence(_, _ string, conn syscall.RawConn) (err error) {
+	const patience = 5 * time.Second
+	controlErr := conn.Control(func(fd uintptr) {
+		err = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(patience.Milliseconds()))
+	})
+	return errors.Join(controlErr, err)
 }
 
 // Run watches and reports until the context ends. Then it says in the Lease and the report that the agent has
