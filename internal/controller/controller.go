@@ -131,11 +131,14 @@ func mapper() meta.RESTMapper {
 // Run watches, and judges whenever it leads, until the context ends. When it loses the lead, as it
 // does if the API server is away, it starts afresh: exiting would add the kubelet's backoff to the gap.
 func (c *Controller) Run(ctx context.Context) {
-	for backoff := time.Second; ctx.Err() == nil; backoff = min(2*backoff, maxBackoff) {
-		ended := make(chan error, 1)
+	for backoff := time.Second; c.awaitServer(ctx); backoff = min(2*backoff, maxBackoff) {
+		began, ended := time.Now(), make(chan error, 1)
 		go func() { ended <- c.term(ctx) }()
 		select {
 		case err := <-ended:
+			if time.Since(began) > maxBackoff {
+				backoff = time.Second
+			}
 			if ctx.Err() == nil {
 				c.Logger.Error("starting afresh", "error", err, "after", backoff)
 				instant.Sleep(ctx, backoff)
@@ -148,6 +151,20 @@ func (c *Controller) Run(ctx context.Context) {
 			}
 		}
 	}
+}
+
+// awaitServer reports whether the API server answered before the context ended. Watches that began while it
+// was away would back off for up to a minute, and the gap would outlast the outage by that.
+func (c *Controller) awaitServer(ctx context.Context) bool {
+	const interval = 2 * time.Second
+	for ; ctx.Err() == nil; instant.Sleep(ctx, interval) {
+		if _, err := readBeat(ctx, c.client, c.Namespace); err == nil {
+			return true
+		} else if ctx.Err() == nil {
+			c.Logger.Error("waiting for the API server", "error", err)
+		}
+	}
+	return false
 }
 
 // term runs one manager. It returns only once its leader has stopped writing.

@@ -53,7 +53,10 @@ func (s *site) kinds() []schedule.Kind {
 			Name: "node-cut-off", Group: api, Traits: checker.Traits{Silent: true, Shows: true}, Hold: 90 * time.Second,
 			Inject: script("ip route add 10.96.0.1/32 dev lo"), Heal: script("ip route del 10.96.0.1/32"),
 		},
-		{Name: "controller-killed", Group: api, Scope: schedule.Cluster, Inject: controller(script("kill -KILL $(pidof sightline-controller)"))},
+		{
+			Name: "controller-killed", Group: api, Scope: schedule.Cluster, Traits: silent, Hold: 15 * time.Second,
+			Inject: controller(script("kill -KILL $(pidof sightline-controller)")), Heal: s.awaitLeader,
+		},
 		{Name: "leader-changed", Group: api, Scope: schedule.Cluster, Inject: kubectl(deletePods + "controller")},
 		{
 			Name: "node-rebooted", Alone: true, Traits: silent, Hold: 20 * time.Second,
@@ -79,6 +82,20 @@ func (s *site) stutter(ctx context.Context, _ schedule.Target) error {
 		instant.Sleep(ctx, 500*time.Millisecond)
 	}
 	return nil
+}
+
+// awaitLeader returns once a controller is renewing the election's Lease, which that of a dead one keeps it from for a while.
+func (s *site) awaitLeader(ctx context.Context, _ schedule.Target) error {
+	for began := time.Now(); ; {
+		leases, err := list[struct{ Spec struct{ RenewTime time.Time } }](ctx, s,
+			"/apis/coordination.k8s.io/v1/namespaces/"+home+"/leases?fieldSelector=metadata.name=leader.sightline.dev")
+		if len(leases) > 0 && leases[0].Spec.RenewTime.After(began) {
+			return nil
+		}
+		if time.Since(began) > patience || !instant.Sleep(ctx, time.Second) {
+			return errors.Join(errors.New("no controller has become the leader"), err)
+		}
+	}
 }
 
 // powerOn returns once the node runs its workloads again.

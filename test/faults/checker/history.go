@@ -57,7 +57,7 @@ type Fault struct {
 
 // Traits say what a kind of fault entitles the product to, and obliges it to.
 type Traits struct {
-	// Silent is set if the agent cannot report the fault itself.
+	// Silent is set if the fault keeps the agent, or the controller, from reporting.
 	Silent bool `json:"silent,omitempty"`
 	// Shows is set if the status must show the fault even if no operation is lost.
 	Shows bool `json:"shows,omitempty"`
