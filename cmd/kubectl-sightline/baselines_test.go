@@ -13,6 +13,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
 	"github.com/sightline-runtime/sightline/coverage"
@@ -42,7 +43,7 @@ func (w *world) learning(host string, pods ...*corev1.Pod) {
 	report.Status.Host = &v1alpha1.HostReport{Baseline: host}
 	for i := range report.Status.Pods {
 		report.Status.Pods[i].Containers = []v1alpha1.ContainerReport{
-			{Name: "main", Baseline: baseline.Name(container("main"))}, {Name: "setup", Ended: true, Baseline: baseline.Name(container("setup"))},
+			{Name: "main", Baseline: baseline.Name(container("main"))}, {Name: "setup", Ended: new(metav1.Now()), Baseline: baseline.Name(container("setup"))},
 		}
 	}
 	w.must(admin.Update(w.Context(), report))
