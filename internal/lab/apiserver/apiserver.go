@@ -173,6 +173,7 @@ func (s *Server) create(ctx context.Context) error {
 		"--service-account-issuer=https://kubernetes.default.svc",
 		"--service-account-key-file=tokens.key", "--service-account-signing-key-file=tokens.key",
 		"--audit-policy-file=audit.yaml", "--audit-log-path=" + auditLog,
+		"--audit-log-maxsize=100000", // in MB: Writes reads one file, so it must not be rotated
 	}
 	address, port := net.IPv4(127, 0, 0, 1), ports[2]
 	if network := s.options.Network; network != nil {
