@@ -14,6 +14,7 @@ export GOFLAGS := $(filter-out -trimpath,$(shell go env GOFLAGS 2>/dev/null)) -t
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 FUZZTIME ?= 10s
 TESTFLAGS ?=
+BENCHFLAGS ?=
 
 # Set these on the command line. An empty IMAGE is the chart's default.
 BIN := bin
@@ -33,7 +34,7 @@ cluster_tools := go guests helm apiserver nodes
 # The real programs that the tests talk to.
 peers := prometheus alertmanager collector rsyslog dnsmasq clients syft clamav
 
-.PHONY: help build image chart dist demo generate test lint check-generated unit kernel cluster cluster-up cluster-down soak fuzz bench tools guests clean
+.PHONY: help build image chart dist demo generate test lint check-generated unit kernel cluster cluster-up cluster-down soak fuzz bench bench-compare tools guests clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -116,11 +117,16 @@ fuzz: ## Run every fuzz target for FUZZTIME (10s)
 	@$(install) go
 	scripts/fuzz.sh $(FUZZTIME)
 
-bench: ## Measure the overhead of an operation, in guests
-	@$(install) go guests
-	go run ./bench
+bench: ## Measure what Sightline costs, into dist/bench (as root; BENCHFLAGS)
+	@$(install) go gcc guests apiserver
+	go run ./bench $(BENCHFLAGS)
 
-tools: ## Install all that the other targets need
+bench-compare: ## Fail if a count is more than 10% above that of the revision BASE (BENCHFLAGS)
+	$(if $(BASE),,$(error Name a revision, as in: make bench-compare BASE=main))
+	@$(install) go gcc guests apiserver benchstat
+	go run ./bench -base '$(BASE)' -parts instructions,storm,job,go $(BENCHFLAGS)
+
+tools: ## Install all that the tests need
 	@$(install) $(cluster_tools) $(peers) gcc clang shellcheck golangci-lint
 
 guests: ## Install QEMU, busybox and the guest kernels

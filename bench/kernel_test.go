@@ -2,17 +2,33 @@
 
 package main
 
-import "testing"
+import (
+	"testing"
 
-func TestOpenStaysWithinBudget(t *testing.T) {
-	samples, err := collect(t.Context(), "6.12", []string{"lsm:1", "lsm:100"})
+	"github.com/sightline-runtime/sightline/bench/internal/figure"
+)
+
+// A budget is a tenth above the figure in docs/performance.md, with the noise of its count.
+func TestCountsStayWithinBudget(t *testing.T) {
+	figures, err := measure(t.Context(), settings{parts: "instructions,go", kernel: "6.12", setups: "lsm:100"}, "..", "..", t.TempDir())
 	if err != nil {
 		t.Fatal(err)
 	}
-	if err := writeTable(t.Output(), samples); err != nil {
-		t.Fatal(err)
+	t.Log("\n" + figures.Markdown())
+
+	const row = "lsm, 100 policies"
+	budgets := map[figure.Cell]float64{{Table: "Instructions added outside any subject", Row: row, Column: "Open"}: 370}
+	for column, budget := range map[string]float64{
+		"Open": 1490, "Long path": 2230, "Other mount": 1540, "Reported": 2090, "TCP connect": 6400, "UDP send": 2270, "UDP sendto": 3330,
+	} {
+		budgets[figure.Cell{Table: "Instructions added in a subject", Row: row, Column: column}] = budget
 	}
-	if err := checkBudgets(samples); err != nil {
+	for row, budget := range map[string]float64{
+		"Decode a record": 6, "Match a path against 100 policies": 0, "Evaluate a rule that does not hold": 39, "Record a metric": 0,
+	} {
+		budgets[figure.Cell{Table: goTable, Row: row, Column: "Allocations"}] = budget
+	}
+	if err := figures.Within(budgets); err != nil {
 		t.Error(err)
 	}
 }

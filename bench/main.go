@@ -1,5 +1,5 @@
-// Command bench counts the instructions that Sightline adds to an open, in a guest whose clock
-// advances one nanosecond for each instruction. It fails if a budget is exceeded.
+// Command bench measures what Sightline costs, and fails unless it was awake meanwhile. It runs in the
+// module's root. docs/performance.md has the method.
 package main
 
 import (
@@ -8,47 +8,85 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"io"
 	"os"
 	"os/signal"
+	"path/filepath"
+	"regexp"
 	"strings"
-	"text/tabwriter"
 
-	"github.com/sightline-runtime/sightline/bench/internal/sample"
+	"github.com/sightline-runtime/sightline/bench/internal/figure"
 )
 
+// settings are the same for both sides of a comparison.
+type settings struct {
+	parts, kernel, peer, setups, sizes string
+}
+
 func main() {
-	kernel := flag.String("kernel", "6.12", "the guest's kernel")
-	setups := flag.String("setups", "lsm:1,lsm:100,fmod-ret:1,fmod-ret:100,tracepoint:1,tracepoint:100", "BACKEND:POLICIES to measure")
-	asJSON := flag.Bool("json", false, "print the samples as JSON")
+	var s settings
+	flag.StringVar(&s.parts, "parts", "instructions,storm,job,go,wall,load", "what to measure; there is churn too")
+	flag.StringVar(&s.kernel, "kernel", "6.12", "the guests' kernel")
+	flag.StringVar(&s.peer, "peer", "", "a `folder` with another agent, to measure in the guests too")
+	flag.StringVar(&s.setups, "setups", "", "BACKEND:POLICIES[:monitor|:names],... in the place of each part's own")
+	flag.StringVar(&s.sizes, "sizes", "", "POLICIESxSUBJECTS[xLOAD],... in the place of those of load and churn")
+	base := flag.String("base", "", "a `revision` to compare with")
+	out := flag.String("out", "dist/bench", "the `folder` for the results")
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	samples, err := collect(ctx, *kernel, strings.Split(*setups, ","))
+	err := run(ctx, s, *base, *out)
 	stop()
-	if err == nil {
-		if *asJSON {
-			err = json.NewEncoder(os.Stdout).Encode(samples)
-		} else {
-			err = writeTable(os.Stdout, samples)
-		}
-		err = errors.Join(err, checkBudgets(samples))
-	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
 }
 
-func writeTable(w io.Writer, samples []sample.Sample) error {
-	bare := samples[0].Bare
-	fmt.Fprintf(w, "A bare open and close takes %d instructions (short path) and %d (long path). Added to that:\n\n", bare.Short, bare.Long)
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', tabwriter.AlignRight)
-	fmt.Fprintln(table, "backend\tpolicies\tshort path\tlong path\tother mount\treported\toutside\t")
-	for _, s := range samples {
-		fmt.Fprintf(table, "%s\t%d\t%d\t%d\t%d\t%d\t%d\t\n", s.Backend, s.Policies,
-			s.Inside.Short-s.Bare.Short, s.Inside.Long-s.Bare.Long, s.Inside.Mounted-s.Bare.Mounted,
-			s.Inside.Reported-s.Bare.Reported, s.Outside.Short-s.Bare.Short)
+func run(ctx context.Context, s settings, base, out string) error {
+	if base == "" {
+		_, err := report(ctx, s, ".", out)
+		return err
 	}
-	return table.Flush()
+	tree, err := checkOut(ctx, base)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.RemoveAll(tree) }() // nothing rests on it
+	fmt.Printf("## %s\n\n", base)
+	before, err := report(ctx, s, tree, filepath.Join(out, "base"))
+	if err != nil {
+		return fmt.Errorf("%s: %w", base, err)
+	}
+	fmt.Print("## The working tree\n\n")
+	after, err := report(ctx, s, ".", out)
+	if err != nil {
+		return err
+	}
+	if strings.Contains(","+s.parts+",", ",go,") {
+		err = benchstat(ctx, filepath.Join(out, "base", goResults), filepath.Join(out, goResults))
+	}
+	return errors.Join(err, figure.Compare(before, after))
+}
+
+// report measures the product in a tree, and prints and stores the results. What a failure leaves is stored too.
+func report(ctx context.Context, s settings, tree, out string) (figure.Set, error) {
+	if err := os.MkdirAll(out, 0o755); err != nil {
+		return nil, err
+	}
+	figures, err := measure(ctx, s, ".", tree, out)
+	if len(figures) == 0 {
+		return nil, err
+	}
+	fmt.Print(figures.Markdown())
+	encoded, encodeErr := json.MarshalIndent(figures, "", "  ")
+	errs := []error{
+		err, encodeErr,
+		os.WriteFile(filepath.Join(out, "results.json"), encoded, 0o644),
+		os.WriteFile(filepath.Join(out, "results.md"), []byte(figures.Markdown()), 0o644),
+	}
+	for _, title := range figures.Tables() {
+		name := regexp.MustCompile(`[^a-z0-9]+`).ReplaceAllString(strings.ToLower(title), "-")
+		errs = append(errs, os.WriteFile(filepath.Join(out, name+".svg"), []byte(figures.SVG(title)), 0o644))
+	}
+	return figures, errors.Join(errs...)
 }

@@ -98,3 +98,11 @@ func FuzzDecode(f *testing.F) {
 		}
 	})
 }
+
+func BenchmarkDecode(b *testing.B) {
+	for sample := execSample(); b.Loop(); {
+		if _, err := decode(sample); err != nil {
+			b.Fatal(err)
+		}
+	}
+}

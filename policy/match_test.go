@@ -3,6 +3,7 @@ package policy
 import (
 	"net/netip"
 	"slices"
+	"strconv"
 	"testing"
 
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
@@ -70,6 +71,19 @@ func TestCanonical(t *testing.T) {
 	} {
 		if got := Canonical(file, 41); got != want {
 			t.Errorf("%s became %s, want %s", file, got, want)
+		}
+	}
+}
+
+func BenchmarkOpen(b *testing.B) {
+	set := make(Set, 100)
+	for i := range set {
+		n := strconv.Itoa(i)
+		set[i].Open.Deny = []Path{{Exact, "/srv/app/data/secret-" + n}, {Below, "/srv/app/keys/" + n}, {Named, ".env." + n}}
+	}
+	for b.Loop() {
+		if len(set.Open("/srv/app/keys/42/tls.key")) != 1 {
+			b.Fatal("the verdict is wrong")
 		}
 	}
 }

@@ -15,6 +15,7 @@ helm_version=4.2.0
 syft_version=1.44.0
 containerd_version=v2.4.2
 collector_builder_version=v0.165.0
+benchstat_version=v0.0.0-20260908200009-22c9c6c9d4da
 cache=$SIGHTLINE_CACHE
 
 go_works() { go list -m &>/dev/null; }
@@ -42,7 +43,7 @@ missing_packages() {
 		;;
 	# This package has the program alone, with no service.
 	dnsmasq) [[ -x /usr/sbin/dnsmasq ]] || have dnsmasq || echo dnsmasq-base ;;
-	golangci-lint | prometheus | alertmanager | collector | rsyslog | helm | apiserver | syft | clamav) ;;
+	golangci-lint | prometheus | alertmanager | collector | rsyslog | helm | apiserver | syft | clamav | benchstat) ;;
 	*) die "Unknown tool: $1" ;;
 	esac
 }
@@ -168,6 +169,12 @@ install_guests() {
 	install_kernel 6.12
 }
 
+install_benchstat() {
+	[[ ! -x $cache/bin/benchstat ]] || return 0
+	GOBIN=$scratch CGO_ENABLED=0 go install -trimpath "golang.org/x/perf/cmd/benchstat@$benchstat_version"
+	mv "$scratch/benchstat" "$cache/bin/"
+}
+
 install_helm() { conda_programs "kubernetes-helm=$helm_version" helm; }
 
 install_apiserver() {
@@ -242,6 +249,7 @@ for tool in "$@"; do
 	guests) install_guests ;;
 	clamav) install_clamav ;;
 	syft) conda_programs "syft=$syft_version" syft ;;
+	benchstat) install_benchstat ;;
 	helm) install_helm ;;
 	apiserver) install_apiserver ;;
 	nodes) install_nodes ;;

@@ -130,6 +130,19 @@ func TestHotPathDoesNotAllocate(t *testing.T) {
 	}
 }
 
+func BenchmarkFound(b *testing.B) {
+	provider, err := telemetry.New(b.Context(), telemetry.Options{Component: telemetry.Agent, Scrape: true, Ledger: coverage.New(coverage.Options{})})
+	if err != nil {
+		b.Fatal(err)
+	}
+	for b.Loop() {
+		provider.Found(telemetry.FindingKind{Policy: "payments", Behavior: coverage.Open, Action: "Denied"}, 1)
+	}
+	if err := provider.Shutdown(b.Context()); err != nil {
+		b.Fatal(err)
+	}
+}
+
 func TestWritesAreCountedByResource(t *testing.T) {
 	f := newFixture(t, nil)
 	f.request(http.MethodGet, "/api/v1/pods", http.StatusOK)
