@@ -14,12 +14,19 @@ func (k *Kernel) Audit() (map[*Subject]error, error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 
+	unsettled := !holds(k.maps.Maps["settings"], uint32(0), k.settings)
 	broken, err := k.auditTables()
+	if unsettled || len(broken) > 0 || err != nil {
+		err = errors.Join(err, k.storeSettings()) // a peer may have been cleared for want of its rule
+	}
 	if err = errors.Join(err, k.followClock(), k.forget()); err != nil {
 		return nil, err
 	}
 	damaged := map[*Subject]error{}
 	for _, s := range k.subjects {
+		if unsettled {
+			damaged[s] = errors.New("the settings in the kernel were changed")
+		}
 		for _, t := range s.tables {
 			if err := broken[t]; err != nil {
 				damaged[s] = err

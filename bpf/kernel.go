@@ -131,7 +131,8 @@ func (k *Kernel) createMaps(pins *Pins) (err error) {
 	return k.storeSettings()
 }
 
-// storeSettings also draws a new salt, which makes the kernel forget which cgroups are in no subject.
+// storeSettings also draws a new salt, which makes the kernel forget which cgroups are in no subject,
+// and which peers break no rule.
 func (k *Kernel) storeSettings() error {
 	if err := binary.Read(rand.Reader, binary.NativeEndian, &k.settings.Salt); err != nil {
 		return fmt.Errorf("make salt: %w", err)
@@ -160,6 +161,9 @@ func (k *Kernel) followClock() error {
 	}
 	return k.storeSettings()
 }
+
+// forgetVerdicts returns once no program goes by what the maps held before.
+func (k *Kernel) forgetVerdicts() error { return errors.Join(k.storeSettings(), k.wait()) }
 
 // wait returns once every program that is running now has finished. The kernel promises that of
 // an update to a map of maps.

@@ -123,6 +123,42 @@ func TestAuditFindsAndMendsDamage(t *testing.T) {
 	}
 }
 
+// What the programs remember of cgroups and peers holds for as long as the salt does.
+func TestEveryChangeOfRulesDrawsANewSalt(t *testing.T) {
+	k := open(t)
+	draws := func(what string, want bool, change func() error) {
+		t.Helper()
+		var before, after cSettings
+		settings := k.maps.Maps["settings"]
+		must(t, errors.Join(settings.Lookup(uint32(0), &before), change(), settings.Lookup(uint32(0), &after)))
+		if drawn := before.Salt != after.Salt; drawn != want {
+			t.Errorf("after %s, a new salt: %v", what, drawn)
+		}
+	}
+	var s *Subject
+	var damaged map[*Subject]error
+	audit := func() (err error) {
+		damaged, err = k.Audit()
+		return err
+	}
+	draws("Arm", true, func() (err error) {
+		s, err = k.Arm(SubjectOptions{Cgroup: 1, Rules: allowList("first", 1)})
+		return err
+	})
+	draws("Rebind", true, func() error { return s.Rebind(2, allowList("second", 1)) })
+	draws("an audit that finds nothing", false, audit)
+	must(t, k.maps.Maps["tables"].Put(s.entry.Table[StreamNetwork], cTable{}))
+	draws("an audit that mends a table", true, audit)
+	must(t, k.maps.Maps["settings"].Put(uint32(0), cSettings{}))
+	if draws("an audit that mends the settings", true, audit); damaged[s] == nil {
+		t.Error("the loss of the settings is no damage to the subject")
+	}
+	draws("Disarm", true, func() error {
+		_, err := k.Disarm(s)
+		return err
+	})
+}
+
 func TestCloseLeavesNoDescriptor(t *testing.T) {
 	count := func() int {
 		k, err := Open(Options{})

@@ -20,6 +20,7 @@ const (
 	lineageMapArgsRing       = "args_ring"
 	lineageMapAwaited        = "awaited"
 	lineageMapCapabilityRing = "capability_ring"
+	lineageMapCleared        = "cleared"
 	lineageMapContacts       = "contacts"
 	lineageMapCounts         = "counts"
 	lineageMapDialogues      = "dialogues"
@@ -125,6 +126,7 @@ type lineageMapSpecs struct {
 	ArgsRing       *ebpf.MapSpec `ebpf:"args_ring"`
 	Awaited        *ebpf.MapSpec `ebpf:"awaited"`
 	CapabilityRing *ebpf.MapSpec `ebpf:"capability_ring"`
+	Cleared        *ebpf.MapSpec `ebpf:"cleared"`
 	Contacts       *ebpf.MapSpec `ebpf:"contacts"`
 	Counts         *ebpf.MapSpec `ebpf:"counts"`
 	Dialogues      *ebpf.MapSpec `ebpf:"dialogues"`
@@ -202,6 +204,7 @@ type lineageMaps struct {
 	ArgsRing       *ebpf.Map `ebpf:"args_ring"`
 	Awaited        *ebpf.Map `ebpf:"awaited"`
 	CapabilityRing *ebpf.Map `ebpf:"capability_ring"`
+	Cleared        *ebpf.Map `ebpf:"cleared"`
 	Contacts       *ebpf.Map `ebpf:"contacts"`
 	Counts         *ebpf.Map `ebpf:"counts"`
 	Dialogues      *ebpf.Map `ebpf:"dialogues"`
@@ -252,6 +255,7 @@ func (m *lineageMaps) Close() error {
 		m.ArgsRing,
 		m.Awaited,
 		m.CapabilityRing,
+		m.Cleared,
 		m.Contacts,
 		m.Counts,
 		m.Dialogues,

@@ -679,6 +679,7 @@ const (
 	cMapArgsRing         = "args_ring"
 	cMapAwaited          = "awaited"
 	cMapCapabilityRing   = "capability_ring"
+	cMapCleared          = "cleared"
 	cMapContacts         = "contacts"
 	cMapCounts           = "counts"
 	cMapDialogues        = "dialogues"
@@ -844,6 +845,7 @@ type cMapSpecs struct {
 	ArgsRing       *ebpf.MapSpec `ebpf:"args_ring"`
 	Awaited        *ebpf.MapSpec `ebpf:"awaited"`
 	CapabilityRing *ebpf.MapSpec `ebpf:"capability_ring"`
+	Cleared        *ebpf.MapSpec `ebpf:"cleared"`
 	Contacts       *ebpf.MapSpec `ebpf:"contacts"`
 	Counts         *ebpf.MapSpec `ebpf:"counts"`
 	Dialogues      *ebpf.MapSpec `ebpf:"dialogues"`
@@ -921,6 +923,7 @@ type cMaps struct {
 	ArgsRing       *ebpf.Map `ebpf:"args_ring"`
 	Awaited        *ebpf.Map `ebpf:"awaited"`
 	CapabilityRing *ebpf.Map `ebpf:"capability_ring"`
+	Cleared        *ebpf.Map `ebpf:"cleared"`
 	Contacts       *ebpf.Map `ebpf:"contacts"`
 	Counts         *ebpf.Map `ebpf:"counts"`
 	Dialogues      *ebpf.Map `ebpf:"dialogues"`
@@ -970,6 +973,7 @@ func (m *cMaps) Close() error {
 		m.ArgsRing,
 		m.Awaited,
 		m.CapabilityRing,
+		m.Cleared,
 		m.Contacts,
 		m.Counts,
 		m.Dialogues,

@@ -82,7 +82,7 @@ func (s *Subject) Rebind(binding Binding, rules Rules) error {
 	if err := s.bind(binding, rules); err != nil {
 		return err
 	}
-	if err := k.wait(); err != nil {
+	if err := k.forgetVerdicts(); err != nil {
 		return err
 	}
 	return errors.Join(k.releaseAll(old), s.closeNotes())
@@ -153,7 +153,7 @@ func (k *Kernel) disarm(subjects ...*Subject) (tallies []Tally, _ error) {
 			return nil, err
 		}
 	}
-	if err := k.wait(); err != nil {
+	if err := k.forgetVerdicts(); err != nil {
 		return nil, err
 	}
 	var errs []error

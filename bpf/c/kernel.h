@@ -158,7 +158,7 @@ struct tcp_sock { struct inet_connection_sock inet_conn; u32 snd_una; u64 bytes_
 struct bpf_sock { u32 type, protocol, src_port, dst_ip4, dst_ip6[4], state; __be16 dst_port; };
 struct bpf_sock_addr { u32 user_ip4, user_ip6[4], user_port, protocol; struct bpf_sock *sk; };
 struct bpf_sock_ops { u32 op, args[4], bpf_sock_ops_cb_flags; struct bpf_sock *sk; };
-struct __sk_buff { u32 len, gso_segs, gso_size; struct bpf_sock *sk; };
+struct __sk_buff { u32 len, gso_segs, gso_size, data, data_end; struct bpf_sock *sk; };
 
 #pragma clang attribute pop
 

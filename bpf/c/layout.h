@@ -81,7 +81,7 @@ enum limit {
 };
 
 struct settings {
-	u64 salt;          // changes with the set of subjects, which voids the outside map
+	u64 salt;          // changes with the subjects and their rules, which voids the maps outside and cleared
 	u32 pid_namespace; // report pids as this namespace sees them; 0 for the initial one
 	u32 trace_execs;   // exec-trace is attached
 	u64 booted;        // the Unix time, in nanoseconds, at which CLOCK_BOOTTIME was 0
@@ -301,6 +301,7 @@ enum turning { TURN_HALF, TURN_USED }; // the half that is written to, and then 
 	} name SEC(".maps")
 
 #define OUTSIDE_SLOTS 1024
+#define CLEARED_BITS 14
 
 MAP(settings, ARRAY, u32, struct settings, 1, 0);
 MAP(secret, ARRAY, u32, struct secret, 1, 0);
@@ -312,6 +313,7 @@ MAP(tallies, ARRAY, u32, struct tally, 2048, 0);
 MAP(tables, ARRAY, u32, struct table, 2048, 0);
 MAP(path_rules, HASH, struct path_key, struct rule, 131072, BPF_F_NO_PREALLOC);
 MAP(address_rules, LPM_TRIE, struct address_key, struct rule, 131072, BPF_F_NO_PREALLOC);
+MAP(cleared, ARRAY, u32, u64, 1 << CLEARED_BITS, 0);
 MAP(repeats, HASH, struct repeat_key, u64, 32768, 0);
 MAP(scratches, ARRAY, u32, struct scratch, 1, 0); // the loader sizes it by the CPUs
 MAP(awaited, LRU_HASH, u64, u32, 2048, 0);        // the bindings of execs that exec-trace is to describe

@@ -3,18 +3,21 @@
 // judged too, for connections that were open before the rules and for sockets that have no such hook.
 #pragma once
 
+#include "cleared.h"
 #include "names.h"
-#include "packet.h"
 
 // may_violate gathers the rules for a peer's address. Only a peer that it is true of needs weighing.
 static __always_inline bool may_violate(struct rule *found, const struct subject *subject, const struct table *table,
-                                        const struct endpoint *peer)
+                                        const struct endpoint *peer, u64 seed)
 {
 	struct address_key key = {64 + (peer->family == 4 ? 32 : 128), subject->table[STREAM_NETWORK], *peer};
 	struct mask violated;
 	*found = (struct rule){};
 	find_address(found, table, &key);
-	return verdict(&violated, table, found) || learns(table);
+	if (verdict(&violated, table, found) || learns(table))
+		return true;
+	clear(seed, table, peer);
+	return false;
 }
 
 // is_answer reports whether the peer started the flow. Only flows that may violate a rule are tracked.
@@ -66,11 +69,6 @@ static __always_inline int unweighed(const struct table *table, const struct rul
 
 static __always_inline int judge_call(struct bpf_sock_addr *call, struct flow_key *flow)
 {
-	const struct subject *subject = find_subject(NULL, false);
-	const struct table *table;
-	if (!subject || !(table = table_of(subject, STREAM_NETWORK)))
-		return PASS;
-
 	// What is addressed to nobody goes to loopback. If the socket is bound, it goes to that address
 	// instead, and is judged again as a packet.
 	u32 *address = flow->peer.address;
@@ -84,8 +82,13 @@ static __always_inline int judge_call(struct bpf_sock_addr *call, struct flow_ke
 	if (has_ports(flow->protocol))
 		flow->peer.port = bpf_ntohs(call->user_port);
 
+	u64 seed = seed_of(bpf_get_current_cgroup_id());
+	if (flow->peer.family == 4 && is_cleared(seed, address[0], flow->peer.port))
+		return PASS;
+	const struct subject *subject = find_subject(NULL, false);
+	const struct table *table;
 	struct rule found;
-	if (!may_violate(&found, subject, table, &flow->peer))
+	if (!subject || !(table = table_of(subject, STREAM_NETWORK)) || !may_violate(&found, subject, table, &flow->peer, seed))
 		return PASS;
 	struct bpf_sock *sk = call->sk;
 	flow->cgroup = subject->cgroup;
@@ -138,6 +141,9 @@ int egress(struct __sk_buff *skb)
 	u32 type = sk->type;
 	if (type == SOCK_STREAM && (sk->state == TCP_LISTEN || has_backlog(sk)))
 		return PASS;
+	u64 seed = seed_of(bpf_skb_cgroup_id(skb));
+	if (is_packet_cleared(skb, seed, false))
+		return PASS;
 
 	const struct subject *subject = find_subject(skb, true);
 	const struct table *table;
@@ -146,7 +152,7 @@ int egress(struct __sk_buff *skb)
 
 	struct flow_key flow = {subject->cgroup};
 	struct rule found;
-	if (read_flow(skb, &flow, false) < 0 || !may_violate(&found, subject, table, &flow.peer))
+	if (read_flow(skb, &flow, false) < 0 || !may_violate(&found, subject, table, &flow.peer, seed))
 		return PASS;
 	bool is_flow = type != SOCK_RAW && flow.peer.port;
 	if (is_flow && is_answer(&flow, type != SOCK_STREAM))
@@ -179,6 +185,9 @@ int ingress(struct __sk_buff *skb)
 	u32 type = sk->type, state = sk->state;
 	if (type == SOCK_RAW || (type == SOCK_STREAM && (state != TCP_LISTEN || has_backlog(sk))))
 		return PASS;
+	u64 seed = seed_of(bpf_skb_cgroup_id(skb));
+	if (is_packet_cleared(skb, seed, true))
+		return PASS;
 
 	const struct subject *subject = find_subject(skb, true);
 	const struct table *table;
@@ -191,7 +200,7 @@ int ingress(struct __sk_buff *skb)
 		return PASS;
 
 	// A connected socket chose its peer, whose datagrams can keep a flow alive but not start one.
-	if (state == TCP_ESTABLISHED ? is_answer(&flow, false) : may_violate(&found, subject, table, &flow.peer))
+	if (state == TCP_ESTABLISHED ? is_answer(&flow, false) : may_violate(&found, subject, table, &flow.peer, seed))
 		track(&flow, true);
 	return PASS;
 }

@@ -36,14 +36,40 @@ static __always_inline u32 skip_extensions(struct __sk_buff *skb, u16 *protocol)
 	return 0;
 }
 
+// Most packets begin like this: IPv4 with no options, and TCP or UDP. Each pair has the source first.
+struct plain { u8 version, service; __be16 length, id, fragment; u8 ttl, protocol; u16 sum; u32 addresses[2]; __be16 ports[2]; };
+
+static __always_inline const struct plain *plain_packet(struct __sk_buff *skb)
+{
+	const struct plain *p = (void *)(u64)skb->data;
+	if ((void *)(p + 1) > (void *)(u64)skb->data_end || p->version != 0x45 || p->fragment & bpf_htons(0x1fff))
+		return NULL;
+	return p->protocol == IPPROTO_TCP || p->protocol == IPPROTO_UDP ? p : NULL;
+}
+
 // read_flow fills in the peer, local port and protocol of a zeroed flow. Ports that cannot be found stay 0.
 // It returns the offset of the transport header, 0 if there is none, or -1 if this is no IP packet.
 // As a global function it is verified once, and not for each way of getting there and back.
 __noinline int read_flow(struct __sk_buff *skb, struct flow_key *flow, u32 inbound)
 {
+	if (!flow)
+		return -1;
+	const struct plain *p = plain_packet(skb);
+	if (p) {
+		flow->peer.family = 4;
+		flow->protocol = p->protocol;
+		// Both of a pair are loaded, since the verifier takes no offset into a packet that it cannot tell.
+		u64 addresses = (u64)p->addresses[1] << 32 | p->addresses[0];
+		u32 ports = bpf_ntohl(*(const u32 *)p->ports);
+		flow->peer.address[0] = inbound ? addresses : addresses >> 32;
+		flow->peer.port = inbound ? ports >> 16 : ports;
+		flow->local_port = inbound ? ports : ports >> 16;
+		return __builtin_offsetof(struct plain, ports);
+	}
+
 	union { u8 bytes[20]; u32 words[5]; } header;
 	u32 transport;
-	if (!flow || bpf_skb_load_bytes(skb, 0, &header, sizeof(header)))
+	if (bpf_skb_load_bytes(skb, 0, &header, sizeof(header)))
 		return -1;
 
 	if (header.bytes[0] >> 4 == 6) {

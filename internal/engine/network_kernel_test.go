@@ -57,9 +57,12 @@ func TestKernelAgreesOnAddresses(t *testing.T) {
 			})
 			r.apply(policies)
 			for _, address := range addresses {
-				peer := netip.AddrPortFrom(address, pick(random, ports))
-				err := connect(peer)
-				outcomes[checkVerdict(t, policies, policies.Network(peer), r.take(bpf.StreamNetwork), err, true, peer.String())]++
+				// The kernel remembers a peer that it has let through, which must not speak for another port.
+				for _, i := range random.Perm(len(ports))[:2] {
+					peer := netip.AddrPortFrom(address, ports[i])
+					err := connect(peer)
+					outcomes[checkVerdict(t, policies, policies.Network(peer), r.take(bpf.StreamNetwork), err, true, peer.String())]++
+				}
 			}
 		}
 		if outcomes[true] < 200 || outcomes[false] < 200 {
@@ -100,8 +103,10 @@ func TestKernelCutsOpenConnections(t *testing.T) {
 		must(t, err)
 		defer udpClient.Close()
 
-		// The connections are older than the programs too.
+		// The connections are older than the programs too, and the first rules let them through.
 		r := newRig(t, group, bpf.Cgroup)
+		elsewhere := []policy.Network{{Prefix: netip.MustParsePrefix("192.0.2.0/24")}}
+		r.apply(policy.Set{{Mode: v1alpha1.ModeEnforce, Network: policy.Rules[policy.Network]{Deny: elsewhere}}})
 		if !crosses(t, tcpClient, tcpServer, time.Minute) || !crosses(t, udpClient, udpServer, time.Minute) {
 			t.Fatal("the connections do not work before the policy")
 		}
