@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/btf"
 	"golang.org/x/sys/unix"
 )
 
@@ -22,11 +23,12 @@ const initialPIDNamespace = 0xeffffffc // PROC_PID_INIT_INO
 
 // Kernel holds the maps that all programs share. It is safe for concurrent use.
 type Kernel struct {
-	spec                  *ebpf.CollectionSpec
+	spec                  *ebpf.CollectionSpec // without its programs, which take megabytes
 	maps                  *ebpf.Collection
 	barrier, barrierInner *ebpf.Map
 	secret                cSecret
-	types                 kernelTypes
+	object                shared[ebpf.CollectionSpec]
+	types                 shared[btf.Cache] // the kernel's
 	names                 bool
 	traits                [SyscallSlots]uint8
 
@@ -57,10 +59,21 @@ type Options struct {
 
 // Open creates the maps. It loads no program and needs no kernel BTF.
 func Open(opts Options) (*Kernel, error) {
-	spec, err := loadC()
+	k := &Kernel{
+		names:    !opts.NoNames,
+		departed: map[uint64]bool{},
+		traits:   traitsOf(opts.Syscalls),
+		optional: map[string]*ebpf.Map{},
+		subjects: map[uint32]*Subject{},
+		tables:   map[digest]*table{},
+		tableIDs: map[uint32]bool{},
+	}
+	object, err := k.object.get(loadC)
 	if err != nil {
 		return nil, err
 	}
+	spec := new(*object)
+	k.spec, spec.Programs = spec, nil
 	cpus, err := ebpf.PossibleCPU()
 	if err != nil {
 		return nil, err
@@ -74,16 +87,6 @@ func Open(opts Options) (*Kernel, error) {
 		spec.Maps["exchanges"].MaxEntries = 1
 	}
 
-	k := &Kernel{
-		names:    !opts.NoNames,
-		departed: map[uint64]bool{},
-		spec:     spec,
-		traits:   traitsOf(opts.Syscalls),
-		optional: map[string]*ebpf.Map{},
-		subjects: map[uint32]*Subject{},
-		tables:   map[digest]*table{},
-		tableIDs: map[uint32]bool{},
-	}
 	// Flows keep their marks from one process to the next, so each has generations of its own.
 	if err := binary.Read(rand.Reader, binary.NativeEndian, &k.generation); err != nil {
 		return nil, fmt.Errorf("draw a generation: %w", err)
@@ -97,12 +100,12 @@ func Open(opts Options) (*Kernel, error) {
 }
 
 func (k *Kernel) createMaps(pins *Pins) (err error) {
-	shared := k.copySpec("")
-	shared.Variables = nil
-	maps.DeleteFunc(shared.Maps, func(name string, _ *ebpf.MapSpec) bool { return strings.HasPrefix(name, ".rodata") })
-	adopted := pins.adopt(shared)
+	common := k.copySpec("", nil)
+	common.Variables = nil
+	maps.DeleteFunc(common.Maps, func(name string, _ *ebpf.MapSpec) bool { return strings.HasPrefix(name, ".rodata") })
+	adopted := pins.adopt(common)
 	defer (&ebpf.Collection{Maps: adopted}).Close()
-	if k.maps, err = ebpf.NewCollectionWithOptions(shared, ebpf.CollectionOptions{MapReplacements: adopted}); err != nil {
+	if k.maps, err = ebpf.NewCollectionWithOptions(common, ebpf.CollectionOptions{MapReplacements: adopted}); err != nil {
 		return fmt.Errorf("create maps: %w", err)
 	}
 
@@ -186,7 +189,7 @@ func (k *Kernel) Close() {
 
 // each calls visit for every entry of a map, reading in batches.
 func each[K, V comparable](m *ebpf.Map, visit func(K, V)) error {
-	const batch = 512
+	const batch = 128
 	keys, values := make([]K, batch), make([]V, batch)
 	var cursor ebpf.MapBatchCursor
 	for {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"runtime"
 	"slices"
 
 	"github.com/cilium/ebpf"
@@ -104,6 +105,7 @@ type Programs struct {
 	kernel *Kernel
 	hooks  Hooks
 	loaded *ebpf.Collection
+	kinds  map[string]ebpf.AttachType
 	links  *Links
 }
 
@@ -114,7 +116,12 @@ func (k *Kernel) Load(opts LoadOptions) (*Programs, error) {
 	if lockdown && (opts.Hooks == FmodRet || opts.Hooks == Tracepoint || opts.Hooks == Linking) {
 		return nil, ErrLockdown
 	}
-	cache := k.types.share()
+	object, err := k.object.get(loadC)
+	if err != nil {
+		return nil, err
+	}
+	defer runtime.KeepAlive(object)
+	cache, _ := k.types.get(func() (*btf.Cache, error) { return btf.NewCache(), nil })
 	types, err := cache.Kernel()
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrNoBTF, err)
@@ -124,10 +131,11 @@ func (k *Kernel) Load(opts LoadOptions) (*Programs, error) {
 	if err != nil {
 		return nil, err
 	}
-	spec := k.copySpec(opts.Hooks)
+	spec, kinds := k.copySpec(opts.Hooks, object.Programs), map[string]ebpf.AttachType{}
 	fitRingTracepoint(spec, types)
-	for _, program := range spec.Programs {
+	for name, program := range spec.Programs {
 		keepReads(program.Instructions)
+		kinds[name] = program.AttachType
 	}
 	constants := spec.Variables
 	if err := errors.Join(constants["can_read_kernel"].Set(!lockdown), constants["with_names"].Set(k.names), constants["traits"].Set(k.traits)); err != nil {
@@ -138,7 +146,7 @@ func (k *Kernel) Load(opts LoadOptions) (*Programs, error) {
 		return nil, fmt.Errorf("load: %w", err)
 	}
 
-	p := &Programs{kernel: k, hooks: opts.Hooks, loaded: loaded, links: &Links{}}
+	p := &Programs{kernel: k, hooks: opts.Hooks, loaded: loaded, kinds: kinds, links: &Links{}}
 	if !opts.Hooks.PerCgroup() {
 		_, err = p.attach(p.links, func(program *ebpf.Program, _ ebpf.AttachType) (link.Link, error) {
 			if program.Type() == ebpf.LSM {
@@ -157,11 +165,11 @@ func (k *Kernel) Load(opts LoadOptions) (*Programs, error) {
 }
 
 // copySpec leaves out the programs of all other hooks, which are most of what there is to copy, and their maps.
-func (k *Kernel) copySpec(hooks Hooks) *ebpf.CollectionSpec {
+func (k *Kernel) copySpec(hooks Hooks, programs map[string]*ebpf.ProgramSpec) *ebpf.CollectionSpec {
 	spec := *k.spec
 	spec.Programs, spec.Maps = map[string]*ebpf.ProgramSpec{}, maps.Clone(spec.Maps)
 	for _, name := range hooks.programs() {
-		spec.Programs[name] = k.spec.Programs[name]
+		spec.Programs[name] = programs[name]
 	}
 	for _, names := range optionalMaps() {
 		for _, name := range names {
@@ -217,7 +225,7 @@ func (p *Programs) attach(links *Links, how func(*ebpf.Program, ebpf.AttachType)
 		if links.byName[name] != nil {
 			continue
 		}
-		attached, err := how(p.loaded.Programs[name], p.kernel.spec.Programs[name].AttachType)
+		attached, err := how(p.loaded.Programs[name], p.kinds[name])
 		if err != nil {
 			return added, fmt.Errorf("attach %s: %w", name, err)
 		}

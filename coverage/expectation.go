@@ -22,7 +22,7 @@ type Status struct {
 }
 
 type subject struct {
-	expectations []*expectation // a few: one for each behavior and kind
+	expectations []*expectation // a few, sorted: one for each behavior and kind
 	started      time.Time      // zero until it runs
 	stopped      bool
 }

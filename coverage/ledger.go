@@ -70,7 +70,8 @@ func (l *Ledger) Expect(k Key, needs ...Source) {
 	e := l.live(k)
 	if e == nil {
 		e = &expectation{key: k, subject: sub, expected: l.clock.now, unaudited: map[Reason]time.Time{}}
-		sub.expectations = append(sub.expectations, e)
+		at, _ := slices.BinarySearchFunc(sub.expectations, k, func(e *expectation, k Key) int { return e.key.compare(k) })
+		sub.expectations = slices.Insert(sub.expectations, at, e)
 	}
 	sources := make([]*source, len(needs))
 	for i, name := range needs {
@@ -200,10 +201,7 @@ func (l *Ledger) Forget(subject string) []Gap {
 	defer l.mu.Unlock()
 	var gaps []Gap
 	if sub := l.subjects[subject]; sub != nil {
-		for _, e := range sub.expectations {
-			e.settle(&l.clock)
-			gaps = e.appendGaps(gaps)
-		}
+		gaps = l.appendGaps(nil, sub)
 	}
 	delete(l.subjects, subject)
 	slices.SortFunc(gaps, Gap.compare)
@@ -212,9 +210,16 @@ func (l *Ledger) Forget(subject string) []Gap {
 
 // Status returns the coverage of every key, sorted by subject, behavior and kind.
 func (l *Ledger) Status() []Status {
-	var statuses []Status
-	l.each(func(e *expectation) { statuses = append(statuses, e.status()) })
-	slices.SortFunc(statuses, func(a, b Status) int { return a.Key.compare(b.Key) })
+	l.lock()
+	defer l.mu.Unlock()
+	var keys int
+	for _, sub := range l.subjects {
+		keys += len(sub.expectations)
+	}
+	statuses := slices.Grow([]Status(nil), keys)
+	for _, name := range slices.Sorted(maps.Keys(l.subjects)) {
+		statuses = l.appendStatus(statuses, l.subjects[name])
+	}
 	return statuses
 }
 
@@ -222,12 +227,16 @@ func (l *Ledger) Status() []Status {
 func (l *Ledger) StatusOf(subject string) []Status {
 	l.lock()
 	defer l.mu.Unlock()
-	var statuses []Status
 	if sub := l.subjects[subject]; sub != nil {
-		for _, e := range sub.expectations {
-			e.settle(&l.clock)
-			statuses = append(statuses, e.status())
-		}
+		return l.appendStatus(nil, sub)
+	}
+	return nil
+}
+
+func (l *Ledger) appendStatus(statuses []Status, sub *subject) []Status {
+	for _, e := range sub.expectations {
+		e.settle(&l.clock)
+		statuses = append(statuses, e.status())
 	}
 	return statuses
 }
@@ -236,7 +245,11 @@ func (l *Ledger) StatusOf(subject string) []Status {
 // overlap nor touch, and a symptom is left out for the time that its cause is reported.
 func (l *Ledger) Gaps() []Gap {
 	var gaps []Gap
-	l.each(func(e *expectation) { gaps = e.appendGaps(gaps) })
+	l.lock()
+	for _, sub := range l.subjects {
+		gaps = l.appendGaps(gaps, sub)
+	}
+	l.mu.Unlock()
 	slices.SortFunc(gaps, Gap.compare)
 	return gaps
 }
@@ -255,16 +268,12 @@ func (l *Ledger) lock() {
 	l.clock.tick()
 }
 
-// each visits every key, settled at one and the same instant.
-func (l *Ledger) each(visit func(*expectation)) {
-	l.lock()
-	defer l.mu.Unlock()
-	for _, sub := range l.subjects {
-		for _, e := range sub.expectations {
-			e.settle(&l.clock)
-			visit(e)
-		}
+func (l *Ledger) appendGaps(gaps []Gap, sub *subject) []Gap {
+	for _, e := range sub.expectations {
+		e.settle(&l.clock)
+		gaps = e.appendGaps(gaps)
 	}
+	return gaps
 }
 
 func (l *Ledger) subject(name string) *subject {

@@ -101,15 +101,19 @@ func (n *node) memory() (m memory, _ error) {
 	if err != nil || len(pids) != 1 {
 		return m, errors.Join(fmt.Errorf("the agent's cgroup has the processes %v", pids), err)
 	}
-	if m.resident, err = scene.Resident(pids[0]); err != nil {
+	agent := pids[0]
+	if m.resident, err = scene.Resident(agent); err != nil {
 		return m, err
 	}
-	for _, pid := range n.agentCgroup().AllProcesses() {
+	if pids, err = n.agentCgroup().AllProcesses(); err != nil {
+		return m, err
+	}
+	for _, pid := range pids {
 		text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)) // the canary's children come and go
 		size, _ := number(text, "RssAnon:")
 		m.anonymous += size / kibibyte
 	}
-	descriptors, err := filepath.Glob(fmt.Sprintf("/proc/%d/fdinfo/*", pids[0]))
+	descriptors, err := filepath.Glob(fmt.Sprintf("/proc/%d/fdinfo/*", agent))
 	sizes := map[float64]float64{}
 	for _, descriptor := range descriptors {
 		text, _ := os.ReadFile(descriptor) // that of a map stays open

@@ -122,7 +122,7 @@ func (n *node) profile(ctx context.Context) error {
 	if n.profiles == "" {
 		return nil
 	}
-	for name, path := range map[string]string{"heap": "heap?gc=1", "cpu": "profile?seconds=30"} {
+	for name, path := range map[string]string{"heap": "heap?gc=1", "cpu": "profile?seconds=60"} {
 		profile, err := get(ctx, pprofAddr, "/debug/pprof/"+path)
 		if err != nil {
 			return err

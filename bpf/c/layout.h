@@ -314,7 +314,7 @@ MAP(tables, ARRAY, u32, struct table, 2048, 0);
 MAP(path_rules, HASH, struct path_key, struct rule, 131072, BPF_F_NO_PREALLOC);
 MAP(address_rules, LPM_TRIE, struct address_key, struct rule, 131072, BPF_F_NO_PREALLOC);
 MAP(cleared, ARRAY, u32, u64, 1 << CLEARED_BITS, 0);
-MAP(repeats, HASH, struct repeat_key, u64, 32768, 0);
+MAP(repeats, HASH, struct repeat_key, u64, 32768, BPF_F_NO_PREALLOC);
 MAP(scratches, ARRAY, u32, struct scratch, 1, 0); // the loader sizes it by the CPUs
 MAP(awaited, LRU_HASH, u64, u32, 2048, 0);        // the bindings of execs that exec-trace is to describe
 MAP(members, TASK_STORAGE, int, u64, 0, BPF_F_NO_PREALLOC); // the subject that a task was last seen in

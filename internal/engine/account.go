@@ -59,6 +59,9 @@ func (b *books) post(s *Subject, tally bpf.Tally, read time.Time) {
 
 	last, since := s.tally, s.posted
 	s.tally, s.posted = tally, read
+	if tally == last && s.fresh == [bpf.Streams]counts{} && s.shown == s.inForce {
+		return
+	}
 	lose := func(key coverage.Key, reason coverage.Reason, n uint64, what string) {
 		if n == 0 {
 			return

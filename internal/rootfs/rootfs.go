@@ -5,6 +5,7 @@ package rootfs
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
@@ -50,7 +51,7 @@ type Armed struct {
 
 // Arm resolves the paths of every rule, and expands the names that are expected by the search list.
 func (r Root) Arm(policies policy.Set) Armed {
-	a := arming{root: r, Armed: Armed{Links: map[string]string{}}, linkNames: map[string]map[string][]string{}}
+	a := arming{root: r, Armed: Armed{Links: map[string]string{}}, folders: map[string]string{}, linkNames: map[string]map[string][]string{}}
 	a.search = sync.OnceValue(r.searchList)
 	for _, p := range policies {
 		a.policy = p.Name
@@ -71,6 +72,7 @@ type arming struct {
 	root      Root
 	policy    string
 	search    func() []string
+	folders   map[string]string              // where each leads
 	linkNames map[string]map[string][]string // by folder, then by the file that the links lead to
 }
 
@@ -104,11 +106,7 @@ func (a *arming) value(value policy.Path, exec bool) []policy.Path {
 	if a.root != "/" && strings.HasPrefix(value.Text+"/", "/proc/self/") {
 		return []policy.Path{value}
 	}
-	folder, err := a.root.Resolve(path.Dir(value.Text))
-	var file string
-	if err == nil {
-		file, err = a.root.Resolve(value.Text)
-	}
+	folder, file, err := a.resolve(value.Text)
 	if err != nil {
 		// A path that is too long to look up cannot be a link either.
 		if !errors.Is(err, syscall.ENAMETOOLONG) {
@@ -133,6 +131,23 @@ func (a *arming) value(value policy.Path, exec bool) []policy.Path {
 		armed = append(armed, policy.Path{Form: value.Form, Text: canonical(file, value.Form)})
 	}
 	return armed
+}
+
+// resolve returns where a path's folder leads, and where the path does. Many rules have the same folder.
+func (a *arming) resolve(written string) (folder, file string, err error) {
+	folder, known := a.folders[path.Dir(written)]
+	if !known {
+		if folder, err = a.root.Resolve(path.Dir(written)); err != nil {
+			return "", "", err
+		}
+		a.folders[path.Dir(written)] = folder
+	}
+	file = path.Join(folder, path.Base(written))
+	if info, err := os.Lstat(a.root.Host(file)); err == nil && info.Mode()&fs.ModeSymlink == 0 || errors.Is(err, fs.ErrNotExist) {
+		return folder, file, nil
+	}
+	file, err = a.root.Resolve(written)
+	return folder, file, err
 }
 
 // canonical also undoes what resolving did to /proc/self, which led to this process.

@@ -55,7 +55,7 @@ func (t *Tracker) options(p *pod, c *instance, held bool) (opts engine.SubjectOp
 	}
 	opts.Cgroup, opts.Root, opts.Mounts = found.Cgroup, found.Root(), found.Mounts
 	opts.Mark = func(s *bpf.Subject) error { return found.Mark(s, held) }
-	opts.Rules, resolved = c.resolve(p.chosen)
+	opts.Rules, resolved = t.resolve(c, p.chosen)
 	return opts, resolved
 }
 

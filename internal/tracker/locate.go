@@ -3,6 +3,7 @@ package tracker
 import (
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"time"
 
@@ -118,7 +119,7 @@ func (r *resolution) finished() bool {
 
 // resolve returns the rules for a container that has been found, and whether their links have been
 // followed. A file system that hangs costs one goroutine for its container, and one wait.
-func (c *instance) resolve(chosen []*rules) (_ rootfs.Armed, resolved bool) {
+func (t *Tracker) resolve(c *instance, chosen []*rules) (_ rootfs.Armed, resolved bool) {
 	set, r := setOf(chosen), c.resolution
 	if r == nil || r.finished() && !slices.Equal(r.chosen, chosen) {
 		r = &resolution{chosen: chosen, done: make(chan struct{})}
@@ -138,5 +139,10 @@ func (c *instance) resolve(chosen []*rules) (_ rootfs.Armed, resolved bool) {
 	if r.awaited = !r.finished() || !slices.Equal(r.chosen, chosen); r.awaited {
 		return rootfs.AsWritten(set), false
 	}
+	// Rules lead to the same files in most containers, which can then share them.
+	if reflect.DeepEqual(r.armed.Policies, t.lastResolved) {
+		r.armed.Policies = t.lastResolved
+	}
+	t.lastResolved = r.armed.Policies
 	return r.armed, true
 }

@@ -27,7 +27,9 @@ func (p plan) equal(other plan) bool {
 }
 
 // asks reports whether anything is to be covered.
-func (p plan) asks() bool { return len(p.detectors)+len(p.sensors) > 0 || len(setOf(p.chosen)) > 0 }
+func (p plan) asks() bool {
+	return len(p.detectors)+len(p.sensors) > 0 || slices.ContainsFunc(p.chosen, func(r *rules) bool { return len(r.policy.Behaviors()) > 0 })
+}
 
 func (p plan) learns() bool {
 	return slices.ContainsFunc(p.detectors, func(d *detector) bool { return d.Learns() })

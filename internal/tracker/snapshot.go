@@ -35,8 +35,9 @@ func (t *Tracker) publish(progress time.Time) {
 	read := time.Now()
 	statuses := map[string][]coverage.Status{}
 	unaudited := map[coverage.Gap]bool{}
-	for _, s := range t.opts.Ledger.Status() {
-		statuses[s.Key.Subject] = append(statuses[s.Key.Subject], s)
+	all := t.opts.Ledger.Status()
+	for i, s := range all {
+		statuses[s.Key.Subject] = all[i-len(statuses[s.Key.Subject]) : i+1] // those of a subject are together
 		for _, g := range s.Open {
 			unaudited[g] = true
 		}

@@ -26,6 +26,7 @@ import (
 	"github.com/sightline-runtime/sightline/internal/screen"
 	"github.com/sightline-runtime/sightline/internal/sensor"
 	"github.com/sightline-runtime/sightline/internal/workload"
+	"github.com/sightline-runtime/sightline/policy"
 	"github.com/sightline-runtime/sightline/telemetry"
 )
 
@@ -101,6 +102,8 @@ type Tracker struct {
 	backlog    backlog.Backlog
 	cgroups    scan
 	troubles   troubles
+	// lastResolved is what the policies came to in the container that was last armed.
+	lastResolved policy.Set
 	// uncovered holds the subjects that have not been covered yet, and since when they should have been.
 	uncovered map[string]time.Time
 	// inheriting is set while an earlier run's pins may be left.
