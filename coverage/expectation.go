@@ -138,20 +138,22 @@ func (e *expectation) stop(at time.Time) {
 	e.unaudited = nil
 }
 
-// gaps returns the key's gaps as they are reported: coalesced and folded.
-func (e *expectation) gaps() []Gap {
-	gaps := e.faults.appendTo(nil)
-	if !e.subject.started.IsZero() {
-		gaps = e.lapses.appendTo(gaps)
-	}
-	return fold(coalesce(gaps))
-}
-
+// appendGaps appends the key's gaps as they are reported: coalesced and folded.
 func (e *expectation) appendGaps(gaps []Gap) []Gap {
-	for _, g := range e.gaps() {
-		gaps = append(gaps, g.printable())
+	before := len(gaps)
+	gaps = e.appendFolded(gaps)
+	for i := before; i < len(gaps); i++ {
+		gaps[i] = gaps[i].printable()
 	}
 	return gaps
+}
+
+func (e *expectation) appendFolded(gaps []Gap) []Gap {
+	before := len(gaps)
+	if gaps = e.faults.appendTo(gaps); !e.subject.started.IsZero() {
+		gaps = e.lapses.appendTo(gaps)
+	}
+	return append(gaps[:before], fold(coalesce(gaps[before:]))...)
 }
 
 // status describes a key that is settled.
@@ -166,7 +168,8 @@ func (e *expectation) status() Status {
 	for reason := range e.unaudited {
 		s.State = Worst(s.State, reason.State())
 	}
-	for _, g := range e.gaps() {
+	var few [2]Gap // most keys have no more, and then nothing is allocated
+	for _, g := range e.appendFolded(few[:0]) {
 		state := g.Cause.Reason.State()
 		s.Worst = Worst(s.Worst, state)
 		end, unaudited := e.unaudited[g.Cause.Reason]

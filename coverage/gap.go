@@ -71,6 +71,9 @@ func coalesce(gaps []Gap) []Gap {
 // fold cuts from each symptom among one key's gaps the time for which its cause is reported.
 // Causes are often dated back, so this is done when gaps are read, not when they are written.
 func fold(gaps []Gap) []Gap {
+	if len(gaps) < 2 {
+		return gaps
+	}
 	var folded []Gap
 	for _, g := range gaps {
 		parts := []Gap{g}

@@ -69,25 +69,25 @@ static __always_inline int on_exec(struct linux_binprm *bprm, bool has_d_path)
 	return refuse;
 }
 
-// answer gives a hook's result: what an earlier program decided, which must stand, or else our own.
-// The barriers keep its range where the verifier can see it.
-static __always_inline int answer(long earlier, bool refuse)
+// refusal gives an error as a hook's result. The barriers keep its range where the verifier can see it.
+static __always_inline int refusal(long error)
 {
-	long result = earlier ?: refuse ? -EPERM : 0;
-	barrier_var(result);
-	if (result < -4095)
+	barrier_var(error);
+	if (error < -4095)
 		return -EPERM;
-	barrier_var(result);
-	return result > 0 ? -EPERM : result;
+	barrier_var(error);
+	return error > 0 ? -EPERM : error;
 }
 
-// The context holds the hook's argument, then the result so far.
-#define HOOK(section, name, judge, ...)                                               \
-	SEC(section)                                                                      \
-	int name(u64 *context)                                                            \
-	{                                                                                 \
-		int earlier = context[1];                                                     \
-		return answer(earlier, !earlier && judge((void *)context[0], ##__VA_ARGS__)); \
+// The context holds the hook's argument, then what an earlier program decided, which must stand.
+#define HOOK(section, name, judge, ...)                                       \
+	SEC(section)                                                              \
+	int name(u64 *context)                                                    \
+	{                                                                         \
+		int earlier = context[1];                                             \
+		if (earlier)                                                          \
+			return refusal(earlier);                                          \
+		return judge((void *)context[0], ##__VA_ARGS__) ? refusal(-EPERM) : 0; \
 	}
 
 HOOK("lsm/file_open", lsm_open, on_open)

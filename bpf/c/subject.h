@@ -6,10 +6,9 @@
 
 #define SUBJECT_DEPTH 32 // a subject's cgroup is less deep than this; what is below it may be any depth
 
-// search looks at the packet's socket if packet is set, and otherwise at the current task.
-static __always_inline const struct subject *search(struct __sk_buff *skb, bool packet)
+// search starts at own: the cgroup of the packet's socket if packet is set, and otherwise of the current task.
+static __always_inline const struct subject *search(u64 own, struct __sk_buff *skb, bool packet)
 {
-	u64 own = packet ? bpf_skb_cgroup_id(skb) : bpf_get_current_cgroup_id();
 	const struct settings *config = element(&settings, 0);
 	u64 *memo = element(&outside, own % OUTSIDE_SLOTS);
 	if (!config || !memo)
@@ -41,7 +40,10 @@ static __always_inline const struct subject *search(struct __sk_buff *skb, bool 
 }
 
 // current_subject is for programs that are attached once for the whole kernel.
-static __always_inline const struct subject *current_subject(void) { return search(NULL, false); }
+static __always_inline const struct subject *current_subject(void)
+{
+	return search(bpf_get_current_task_btf()->cgroups->dfl_cgrp->kn->id, NULL, false); // in half the time of the helper
+}
 
 // as_hooked keeps the programs on a cgroup to their own subject. Those on the host's cgroup also run
 // for every container, which has its own.
@@ -66,7 +68,7 @@ __noinline int is_kernels(struct __sk_buff *skb)
 // find_subject is for the programs on a cgroup. It goes by the packet's socket if packet is set.
 static __always_inline const struct subject *find_subject(struct __sk_buff *skb, bool packet)
 {
-	const struct subject *subject = as_hooked(search(skb, packet));
+	const struct subject *subject = as_hooked(search(packet ? bpf_skb_cgroup_id(skb) : bpf_get_current_cgroup_id(), skb, packet));
 	return packet && subject && subject->role == ROLE_HOST && is_kernels(skb) ? NULL : subject;
 }
 

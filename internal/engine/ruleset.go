@@ -110,21 +110,16 @@ func (r *ruleset) rests(key coverage.Key, source coverage.Source) bool {
 }
 
 // hookedBy returns the keys that need some programs on the subject's cgroup.
-func (r *ruleset) hookedBy(hooks bpf.Hooks) []coverage.Key {
-	return slices.DeleteFunc(slices.Clone(r.keys), func(key coverage.Key) bool {
-		switch hooks {
-		case bpf.Cgroup:
-			return key.Behavior != coverage.Network
-		case bpf.Protocols:
-			return key.Behavior != coverage.Protocol
-		case bpf.Ingress:
-			return key.Behavior != coverage.Ingress
-		case bpf.Traffic:
-			return key.Behavior != coverage.Flow
-		default:
-			return !r.rests(key, coverage.DNSQuery)
+func (r *ruleset) hookedBy(hooks bpf.Hooks) (keys []coverage.Key) {
+	behavior := map[bpf.Hooks]coverage.Behavior{
+		bpf.Cgroup: coverage.Network, bpf.Protocols: coverage.Protocol, bpf.Ingress: coverage.Ingress, bpf.Traffic: coverage.Flow,
+	}[hooks]
+	for _, key := range r.keys {
+		if key.Behavior == behavior || hooks == bpf.DNS && r.rests(key, coverage.DNSQuery) {
+			keys = append(keys, key)
 		}
-	})
+	}
+	return keys
 }
 
 // Keys returns what policies expect of a subject.

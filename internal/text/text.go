@@ -3,6 +3,7 @@ package text
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf16"
@@ -67,7 +68,11 @@ func Words(words []string) string {
 func unprintable(r rune) bool { return !strconv.IsPrint(r) }
 
 // JSON writes the characters that an encoder leaves alone, and that a terminal would act on, as \u escapes.
+// If there are none, it returns its argument.
 func JSON(encoded []byte) []byte {
+	if !slices.ContainsFunc(encoded, func(c byte) bool { return c > '~' || c < ' ' && c != '\n' }) {
+		return encoded
+	}
 	escaped := make([]byte, 0, len(encoded))
 	for _, r := range string(encoded) {
 		if r == '\n' || !unprintable(r) {

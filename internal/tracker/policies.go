@@ -166,6 +166,7 @@ func (t *Tracker) choose(p *pod) {
 
 	var next plan
 	if !selection.Excluded(t.opts.Home, p.Namespace, p.Labels) {
+		next.chosen = slices.Grow(next.chosen, len(p.chosen))
 		for _, e := range t.policies {
 			if e.generation != nil && e.selector.Matches(p.Labels, namespace) {
 				next.chosen = append(next.chosen, e.rulesFor(p, namespace))
