@@ -43,8 +43,8 @@ func (r rig) goBenchmarks(ctx context.Context) (figures figure.Set, _ error) {
 		}
 		slices.SortFunc(runs, func(a, b *parse.Benchmark) int { return int(a.NsPerOp - b.NsPerOp) })
 		middle := runs[len(runs)/2]
-		figures.Add(goTable, b.row, "Time", middle.NsPerOp, figure.Nanoseconds)
-		figures.Add(goTable, b.row, "Allocations", float64(middle.AllocsPerOp), figure.Allocations)
+		figures = figures.With(goTable, b.row, "Time", middle.NsPerOp, figure.Nanoseconds)
+		figures = figures.With(goTable, b.row, "Allocations", float64(middle.AllocsPerOp), figure.Allocations)
 		all = append(all, output...)
 	}
 	return figures, os.WriteFile(filepath.Join(r.out, goResults), all, 0o644)

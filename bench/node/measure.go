@@ -105,7 +105,7 @@ func (n *node) measure(ctx context.Context, figures *figure.Set) error {
 	}
 
 	add := func(column string, value float64, unit figure.Unit) {
-		figures.Add("The agent under load, by policies × subjects", n.size.String(), column, value, unit)
+		*figures = figures.With("The agent under load, by policies × subjects", n.String(), column, value, unit)
 	}
 	add("CPU", 100*(cpu-cpuBefore).Seconds()/elapsed.Seconds(), figure.Percent)
 	add("Resident", most.resident, figure.Mebibytes)
@@ -152,9 +152,9 @@ func (n *node) followChurn(ctx context.Context, figures *figure.Set) error {
 		}
 		row := fmt.Sprint("after ", n.churn/steps*time.Duration(step+1))
 		heaps[step], maps[step] = live/mebibyte, most.maps
-		figures.Add(table, row, "Resident", most.resident, figure.Mebibytes)
-		figures.Add(table, row, "Live heap", heaps[step], figure.Mebibytes)
-		figures.Add(table, row, "BPF maps", most.maps, figure.Mebibytes)
+		*figures = figures.With(table, row, "Resident", most.resident, figure.Mebibytes)
+		*figures = figures.With(table, row, "Live heap", heaps[step], figure.Mebibytes)
+		*figures = figures.With(table, row, "BPF maps", most.maps, figure.Mebibytes)
 	}
 	if err := n.awaitCoverage(ctx); err != nil {
 		return err

@@ -105,7 +105,7 @@ func countInstructions(ctx context.Context, setups []setup) (figures figure.Set,
 		return nil, err
 	}
 	for _, m := range operations() {
-		figures.Add("Instructions with no agent", "no agent", m.name, bare.Steady[m.name], figure.Instructions)
+		figures = figures.With("Instructions with no agent", "no agent", m.name, bare.Steady[m.name], figure.Instructions)
 	}
 	for _, s := range setups {
 		inside, outside, err := measureUnder(ctx, s)
@@ -145,8 +145,8 @@ func timeOperations(ctx context.Context, setups []setup) (figures figure.Set, _ 
 			}
 		}
 		for _, m := range operations() {
-			figures.Add("Time in a subject, as a ratio to no agent", s.String(), m.name, median(insides[m.name]), figure.Ratio)
-			figures.Add("Time outside any subject, as a ratio to no agent", s.String(), m.name, median(outsides[m.name]), figure.Ratio)
+			figures = figures.With("Time in a subject, as a ratio to no agent", s.String(), m.name, median(insides[m.name]), figure.Ratio)
+			figures = figures.With("Time outside any subject, as a ratio to no agent", s.String(), m.name, median(outsides[m.name]), figure.Ratio)
 		}
 	}
 	return figures, nil

@@ -61,14 +61,14 @@ func countJob(ctx context.Context, setups []setup) (figures figure.Set, _ error)
 	if err := errors.Join(warmErr, err); err != nil {
 		return nil, err
 	}
-	figures.Add(table, "no agent", "Instructions", bare.Costs[jobTask], figure.Instructions)
+	figures = figures.With(table, "no agent", "Instructions", bare.Costs[jobTask], figure.Instructions)
 	for _, s := range setups {
 		o, err := s.run(ctx, jobTask, func(int) error { return nil })
 		if err != nil {
 			return nil, err
 		}
-		figures.Add(table, s.String(), "Instructions", o.Costs[jobTask], figure.Instructions)
-		figures.Add(table, s.String(), "Added", 100*(o.Costs[jobTask]/bare.Costs[jobTask]-1), figure.Percent)
+		figures = figures.With(table, s.String(), "Instructions", o.Costs[jobTask], figure.Instructions)
+		figures = figures.With(table, s.String(), "Added", 100*(o.Costs[jobTask]/bare.Costs[jobTask]-1), figure.Percent)
 	}
 	return figures, nil
 }

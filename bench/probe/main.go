@@ -46,11 +46,13 @@ func drive(ctx context.Context, agent, busybox, name string, names []string) err
 	if !ok {
 		return fmt.Errorf("there is no part %q", name)
 	}
-	setups := make([]setup, len(names))
-	for i, name := range names {
-		if err := setups[i].parse(agent, name); err != nil {
+	var setups []setup
+	for _, name := range names {
+		s, err := parseSetup(agent, name)
+		if err != nil {
 			return err
 		}
+		setups = append(setups, s)
 	}
 	if err := scene.Create(busybox); err != nil {
 		return err

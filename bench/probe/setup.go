@@ -28,16 +28,16 @@ type setup struct {
 	monitor, names bool
 }
 
-func (s *setup) parse(agent, text string) (err error) {
+func parseSetup(agent, text string) (s setup, err error) {
 	fields := append(strings.SplitN(text, ":", 3), "", "")
-	*s = setup{agent: agent, backend: fields[0], monitor: fields[2] == "monitor", names: fields[2] == "names"}
+	s = setup{agent: agent, backend: fields[0], monitor: fields[2] == "monitor", names: fields[2] == "names"}
 	if text == peerName {
-		return nil
+		return s, nil
 	}
 	if s.policies, err = strconv.Atoi(fields[1]); err != nil || s.policies < 1 || fields[2] != "" && !s.monitor && !s.names {
-		return fmt.Errorf("the setup %q is not BACKEND:POLICIES, with perhaps :monitor or :names", text)
+		return s, fmt.Errorf("the setup %q is not BACKEND:POLICIES, with perhaps :monitor or :names", text)
 	}
-	return nil
+	return s, nil
 }
 
 func (s setup) String() string {

@@ -52,9 +52,9 @@ func weatherStorm(ctx context.Context, setups []setup) (figures figure.Set, _ er
 		if err != nil {
 			return nil, err
 		}
-		figures.Add(table, s.String(), "Lost", float64(o.lost), figure.Events)
-		figures.Add(table, s.String(), "Resident", resident, figure.Mebibytes)
-		figures.Add(table, s.String(), "BPF maps", maps, figure.Mebibytes)
+		figures = figures.With(table, s.String(), "Lost", float64(o.lost), figure.Events)
+		figures = figures.With(table, s.String(), "Resident", resident, figure.Mebibytes)
+		figures = figures.With(table, s.String(), "BPF maps", maps, figure.Mebibytes)
 	}
 	return figures, nil
 }

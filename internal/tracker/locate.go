@@ -140,7 +140,7 @@ func (t *Tracker) resolve(c *instance, chosen []*rules) (_ rootfs.Armed, resolve
 		return rootfs.AsWritten(set), false
 	}
 	// Rules lead to the same files in most containers, which can then share them.
-	if reflect.DeepEqual(r.armed.Policies, t.lastResolved) {
+	if reflect.DeepEqual(r.armed.Policies, t.lastResolved) { //nolint:govet // errors that are equal in all their parts are as good as the same
 		r.armed.Policies = t.lastResolved
 	}
 	t.lastResolved = r.armed.Policies

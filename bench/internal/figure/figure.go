@@ -69,9 +69,9 @@ func (f Figure) Text() string {
 // Set is figures in the order in which they are shown.
 type Set []Figure
 
-// Add appends a figure.
-func (s *Set) Add(table, row, column string, value float64, unit Unit) {
-	*s = append(*s, Figure{Cell: Cell{table, row, column}, Value: value, Unit: unit})
+// With appends a figure.
+func (s Set) With(table, row, column string, value float64, unit Unit) Set {
+	return append(s, Figure{Cell: Cell{table, row, column}, Value: value, Unit: unit})
 }
 
 // Find returns the figure in a cell.

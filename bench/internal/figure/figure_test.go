@@ -9,12 +9,12 @@ import (
 )
 
 func sample() (s Set) {
-	s.Add("Cost", "lsm", "Open", 1300, Instructions)
-	s.Add("Cost", "lsm", "Outside", 200, Instructions)
+	s = s.With("Cost", "lsm", "Open", 1300, Instructions)
+	s = s.With("Cost", "lsm", "Outside", 200, Instructions)
 	s[1].Noise = 60
-	s.Add("Cost", "a|<b>", "Open", -123456, Instructions)
-	s.Add("Go", "decode", "Time", 100, Nanoseconds)
-	s.Add("Go", "decode", "Allocations", 0, Allocations)
+	s = s.With("Cost", "a|<b>", "Open", -123456, Instructions)
+	s = s.With("Go", "decode", "Time", 100, Nanoseconds)
+	s = s.With("Go", "decode", "Allocations", 0, Allocations)
 	return s
 }
 
@@ -89,7 +89,7 @@ func TestSVG(t *testing.T) {
 		} `xml:"rect"`
 	}
 	s := sample()
-	s.Add("Cost", "half", "Open", 650, Instructions)
+	s = s.With("Cost", "half", "Open", 650, Instructions)
 	if err := xml.Unmarshal([]byte(s.SVG("Cost")), &plot); err != nil {
 		t.Fatal(err)
 	}
