@@ -21,6 +21,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"github.com/sightline-runtime/sightline/internal/instant"
 	"github.com/sightline-runtime/sightline/internal/lab/cluster"
 	"github.com/sightline-runtime/sightline/test/faults/checker"
 	"github.com/sightline-runtime/sightline/test/faults/schedule"
@@ -193,6 +194,10 @@ func (s *site) Status(ctx context.Context) (gaps []checker.Gap, _ error) {
 }
 
 func (s *site) Pause(ctx context.Context, paused bool) error {
+	if !paused {
+		// A node's clock is set in whole seconds, and would date its next operations before their episode.
+		instant.Sleep(ctx, 1500*time.Millisecond)
+	}
 	for _, subject := range s.subjects {
 		if err := schedule.Actor(s.act).Pause(paused)(ctx, subject); err != nil {
 			return err
