@@ -17,9 +17,9 @@ func TestCountsStayWithinBudget(t *testing.T) {
 	t.Log("\n" + figures.Markdown())
 
 	const row = "lsm, 100 policies"
-	budgets := map[figure.Cell]float64{{Table: "Instructions added outside any subject", Row: row, Column: "Open"}: 370}
+	budgets := map[figure.Cell]float64{{Table: "Instructions added outside any subject", Row: row, Column: "Open"}: 335}
 	for column, budget := range map[string]float64{
-		"Open": 1490, "Long path": 2230, "Other mount": 1540, "Reported": 2090, "TCP connect": 6400, "UDP send": 2270, "UDP sendto": 3330,
+		"Open": 1460, "Long path": 2210, "Other mount": 1510, "Reported": 2060, "TCP connect": 3790, "UDP send": 850, "UDP sendto": 1410,
 	} {
 		budgets[figure.Cell{Table: "Instructions added in a subject", Row: row, Column: column}] = budget
 	}
