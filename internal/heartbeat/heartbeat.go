@@ -36,6 +36,9 @@ const (
 	// RevisionKey holds the [Revision] of the agent's ledger at the renewal. A report of an earlier
 	// revision, or of another run, has fallen behind. One of a later revision has not.
 	RevisionKey = "sightline.dev/revision"
+	// BehindKey is there while the agent cannot store that revision. It holds, as a Go duration, how long
+	// before this renewal the last one was whose revision was stored.
+	BehindKey = "sightline.dev/behind"
 	// StoppedKey holds the run of an agent that has shut down. The next run removes it.
 	StoppedKey = "sightline.dev/stopped"
 	// RecordedKey is the controller's. It holds the [Revision] of the last report whose closed gaps

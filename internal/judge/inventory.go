@@ -148,7 +148,9 @@ type Lease struct {
 	// Renewed is on the clock of whoever judges, and Stamped on the node's.
 	Renewed, Stamped time.Time
 	Revision         heartbeat.Revision
-	Stopped          bool
+	// Behind is how long before the renewal the agent last had its report stored.
+	Behind  time.Duration
+	Stopped bool
 	// Unproven is set by a judge that has not watched for long enough to tell whether it is renewed.
 	Unproven bool
 }
@@ -159,6 +161,7 @@ func ReadLease(lease *coordinationv1.Lease) Lease {
 		Revision: heartbeat.ParseRevision(lease.Annotations[heartbeat.RevisionKey]),
 		Stopped:  lease.Annotations[heartbeat.StoppedKey] != "",
 	}
+	l.Behind, _ = time.ParseDuration(lease.Annotations[heartbeat.BehindKey]) // most have none
 	if lease.Spec.RenewTime != nil {
 		l.Renewed, l.Stamped = lease.Spec.RenewTime.Time, lease.Spec.RenewTime.Time
 	}

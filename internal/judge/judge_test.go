@@ -214,6 +214,20 @@ func TestAFirstVerdictDoubtsAnExitThatTheKubeletNeverSaw(t *testing.T) {
 	}
 }
 
+func TestAFirstVerdictDatesAReportThatIsBehindByItsLease(t *testing.T) {
+	for _, tc := range []struct {
+		revision, behind string
+		since            int
+	}{{"run/2", "", 1000}, {"run/2", "1m0s", 940}, {"another/1", "1s", 100}} {
+		w := newWorld([]string{"a"}, judgetest.Enforce)
+		w.first().Changed = metav1.NewTime(second(100))
+		w.Leases[0].Annotations = map[string]string{heartbeat.RevisionKey: tc.revision, heartbeat.BehindKey: tc.behind}
+		if silence := w.judge().Nodes[0].Silence; silence == nil || !silence.Since.Equal(second(tc.since)) {
+			t.Errorf("%+v: the silence is %+v", tc, silence)
+		}
+	}
+}
+
 func TestStatusStaysSmallWhenEverythingFails(t *testing.T) {
 	var nodes []string
 	for i := range 100 {

@@ -173,6 +173,10 @@ func (n *nodeJudge) follow() (caughtUp bool) {
 		n.vouched = n.Lease.Renewed
 		return true
 	}
+	// The report of a quiet node may have last changed long ago, which says nothing of when it fell behind.
+	if n.vouched.IsZero() && n.Lease.Revision.Includes(revision) {
+		n.vouched = n.Lease.Renewed.Add(-max(n.Lease.Behind, 0))
+	}
 	if n.previous == nil || n.previous.Silence != nil {
 		return false
 	}

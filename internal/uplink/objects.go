@@ -125,12 +125,12 @@ func (u *Uplink) patchLease(ctx context.Context, annotations map[string]*string,
 	return lease, err
 }
 
-// storeLease returns the revision that the controller has recorded.
-func (u *Uplink) storeLease(ctx context.Context, revision string) (recorded heartbeat.Revision, _ error) {
+// storeLease returns the revision that the controller has recorded. Behind is nil if the report is stored.
+func (u *Uplink) storeLease(ctx context.Context, revision string, behind *string) (recorded heartbeat.Revision, _ error) {
 	spec := coordinationv1.LeaseSpec{
 		HolderIdentity: &u.opts.Agent.Run, RenewTime: new(metav1.NowMicro()), LeaseDurationSeconds: new(int32(heartbeat.StaleAfter / time.Second)),
 	}
-	lease, err := u.patchLease(ctx, map[string]*string{heartbeat.RevisionKey: &revision, heartbeat.StoppedKey: nil}, spec)
+	lease, err := u.patchLease(ctx, map[string]*string{heartbeat.RevisionKey: &revision, heartbeat.BehindKey: behind, heartbeat.StoppedKey: nil}, spec)
 	if !apierrors.IsNotFound(err) {
 		return heartbeat.ParseRevision(lease.Annotations[heartbeat.RecordedKey]), err
 	}
@@ -138,7 +138,9 @@ func (u *Uplink) storeLease(ctx context.Context, revision string) (recorded hear
 	if err != nil {
 		return recorded, err
 	}
-	meta.Annotations = map[string]string{heartbeat.RevisionKey: revision}
+	if meta.Annotations = map[string]string{heartbeat.RevisionKey: revision}; behind != nil {
+		meta.Annotations[heartbeat.BehindKey] = *behind
+	}
 	return recorded, u.leases.Post().Namespace(u.opts.Home).Resource(leases).Body(&coordinationv1.Lease{ObjectMeta: meta, Spec: spec}).Do(ctx).Error()
 }
 

@@ -42,6 +42,7 @@ type reporter struct {
 	unrecorded []revision
 
 	vouched                      time.Time // the progress that the Lease was last renewed for
+	current                      time.Time // the last renewal with the report stored, or else the start
 	nextWrite, nextRenewal       time.Time
 	nextCheck                    time.Time
 	writeRetries, renewalRetries backoff
@@ -54,7 +55,7 @@ type revision struct {
 }
 
 func newReporter(u *Uplink) *reporter {
-	return &reporter{Uplink: u, limit: rate.NewLimiter(rate.Every(writeInterval), writeBurst)}
+	return &reporter{Uplink: u, current: time.Now(), limit: rate.NewLimiter(rate.Every(writeInterval), writeBurst)}
 }
 
 func (r *reporter) run(ctx context.Context) {
@@ -166,14 +167,21 @@ func (r *reporter) write(ctx context.Context) {
 // renew gives the Lease the latest revision, stored or not, so it cannot vouch for an older report.
 func (r *reporter) renew(ctx context.Context, progress time.Time) {
 	began := time.Now()
+	var behind *string
+	if !r.stored {
+		behind = new(began.Sub(r.current).String())
+	}
 	var recorded heartbeat.Revision
 	err := r.request(ctx, "renew the node's Lease", func(ctx context.Context) (err error) {
-		recorded, err = r.storeLease(ctx, r.revision().String())
+		recorded, err = r.storeLease(ctx, r.revision().String(), behind)
 		return err
 	})
 	if err != nil {
 		r.nextRenewal = time.Now().Add(r.renewalRetries.next())
 		return
+	}
+	if r.stored {
+		r.current = began
 	}
 	r.vouched, r.nextRenewal, r.renewalRetries = progress, began.Add(heartbeat.Interval-renewalLead), backoff{}
 

@@ -204,6 +204,9 @@ func TestUplink(t *testing.T) {
 	if revision := heartbeat.ParseRevision(r.lease().Annotations[heartbeat.RevisionKey]); revision.Number <= r.report().Status.Revision {
 		t.Errorf("the Lease vouches for revision %d, which lacks a change", revision.Number)
 	}
+	if behind, err := time.ParseDuration(r.lease().Annotations[heartbeat.BehindKey]); behind < heartbeat.Interval/2 {
+		t.Errorf("the Lease says that the report has been behind for %v: %v", behind, err)
+	}
 	r.must(r.reports.Delete().Resource(reports).Name("here").Do(ctx).Error())
 	r.with(func() { r.snapshot.Report.Warnings = []string{"short"} })
 	r.await("the report to be made again", func() bool { return slices.Contains(r.report().Status.Warnings, "short") })
@@ -220,7 +223,7 @@ func TestUplink(t *testing.T) {
 	r.await("a renewal to be overdue", func() bool { return time.Since(last.Time) > heartbeat.Interval+2*time.Second })
 	stop()
 	running.Wait()
-	if lease := r.lease(); !lease.Spec.RenewTime.Equal(last) || lease.Annotations[heartbeat.StoppedKey] != "run" {
+	if lease := r.lease(); !lease.Spec.RenewTime.Equal(last) || lease.Annotations[heartbeat.StoppedKey] != "run" || lease.Annotations[heartbeat.BehindKey] != "" {
 		t.Errorf("after %v with no round, and a stop, the Lease is %+v", last, lease)
 	}
 	if report := r.report().Status; report.State != coverage.Unknown || report.Reason != coverage.AgentDown {
