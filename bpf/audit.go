@@ -16,10 +16,8 @@ func (k *Kernel) Audit() (map[*Subject]error, error) {
 
 	unsettled := !holds(k.maps.Maps["settings"], uint32(0), k.settings)
 	broken, err := k.auditTables()
-	if unsettled || len(broken) > 0 || err != nil {
-		err = errors.Join(err, k.storeSettings()) // a peer may have been cleared for want of its rule
-	}
-	if err = errors.Join(err, k.followClock(), k.forget()); err != nil {
+	// What the programs remember cannot be checked, so none of it outlasts an audit. This follows the clock too.
+	if err = errors.Join(err, k.storeSettings(), k.forget()); err != nil {
 		return nil, err
 	}
 	damaged := map[*Subject]error{}

@@ -154,16 +154,8 @@ func uptime() time.Duration {
 	return time.Duration(now.Nano())
 }
 
-// booted is what turns that clock into Unix time.
+// booted is what turns that clock into Unix time, by which exceptions lapse.
 func booted() time.Duration { return time.Duration(time.Now().UnixNano()) - uptime() }
-
-// followClock keeps exceptions lapsing on time after the clock has been set.
-func (k *Kernel) followClock() error {
-	if (booted() - time.Duration(k.settings.Booted)).Abs() < time.Second/4 {
-		return nil
-	}
-	return k.storeSettings()
-}
 
 // forgetVerdicts returns once no program goes by what the maps held before.
 func (k *Kernel) forgetVerdicts() error { return errors.Join(k.storeSettings(), k.wait()) }

@@ -126,13 +126,13 @@ func TestAuditFindsAndMendsDamage(t *testing.T) {
 // What the programs remember of cgroups and peers holds for as long as the salt does.
 func TestEveryChangeOfRulesDrawsANewSalt(t *testing.T) {
 	k := open(t)
-	draws := func(what string, want bool, change func() error) {
+	draws := func(what string, change func() error) {
 		t.Helper()
 		var before, after cSettings
 		settings := k.maps.Maps["settings"]
 		must(t, errors.Join(settings.Lookup(uint32(0), &before), change(), settings.Lookup(uint32(0), &after)))
-		if drawn := before.Salt != after.Salt; drawn != want {
-			t.Errorf("after %s, a new salt: %v", what, drawn)
+		if before.Salt == after.Salt {
+			t.Errorf("%s has left the salt as it was", what)
 		}
 	}
 	var s *Subject
@@ -141,19 +141,17 @@ func TestEveryChangeOfRulesDrawsANewSalt(t *testing.T) {
 		damaged, err = k.Audit()
 		return err
 	}
-	draws("Arm", true, func() (err error) {
+	draws("Arm", func() (err error) {
 		s, err = k.Arm(SubjectOptions{Cgroup: 1, Rules: allowList("first", 1)})
 		return err
 	})
-	draws("Rebind", true, func() error { return s.Rebind(2, allowList("second", 1)) })
-	draws("an audit that finds nothing", false, audit)
-	must(t, k.maps.Maps["tables"].Put(s.entry.Table[StreamNetwork], cTable{}))
-	draws("an audit that mends a table", true, audit)
+	draws("Rebind", func() error { return s.Rebind(2, allowList("second", 1)) })
+	draws("an audit", audit)
 	must(t, k.maps.Maps["settings"].Put(uint32(0), cSettings{}))
-	if draws("an audit that mends the settings", true, audit); damaged[s] == nil {
+	if draws("an audit that mends the settings", audit); damaged[s] == nil {
 		t.Error("the loss of the settings is no damage to the subject")
 	}
-	draws("Disarm", true, func() error {
+	draws("Disarm", func() error {
 		_, err := k.Disarm(s)
 		return err
 	})

@@ -4,7 +4,7 @@
 //
 // A slot is one word, so it cannot be torn: the cgroup times the salt, plus the peer. Two peers of one
 // cgroup never collide, and those of two do with a chance of about 2^-60. User space draws a new salt
-// after every change to the subjects or their rules.
+// after every change to the subjects or their rules, and at each audit.
 #pragma once
 
 #include "packet.h"
