@@ -14,7 +14,10 @@ func (k *Kernel) Audit() (map[*Subject]error, error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 
-	unsettled := !holds(k.maps.Maps["settings"], uint32(0), k.settings)
+	toAll := errors.Join(k.tallies.audit(), k.headers.audit())
+	if !holds(k.maps.Maps["settings"], uint32(0), k.settings) {
+		toAll = errors.Join(toAll, errors.New("the settings in the kernel were changed"))
+	}
 	broken, err := k.auditTables()
 	// What the programs remember cannot be checked, so none of it outlasts an audit. This follows the clock too.
 	if err = errors.Join(err, k.storeSettings(), k.forget()); err != nil {
@@ -22,8 +25,8 @@ func (k *Kernel) Audit() (map[*Subject]error, error) {
 	}
 	damaged := map[*Subject]error{}
 	for _, s := range k.subjects {
-		if unsettled {
-			damaged[s] = errors.New("the settings in the kernel were changed")
+		if toAll != nil {
+			damaged[s] = toAll
 		}
 		for _, t := range s.tables {
 			if err := broken[t]; err != nil {
@@ -74,7 +77,7 @@ func (k *Kernel) auditTables() (map[*table]error, error) {
 		missing, wrong := t.entries()-counts.right[t], counts.wrong[t]
 		if missing != 0 || wrong != 0 {
 			broken[t] = errors.Join(fmt.Errorf("%d of its rules were removed, changed or added", max(missing, wrong)), k.store(t))
-		} else if !holds(k.maps.Maps["tables"], t.id, t.header) {
+		} else if !k.headers.holds(t.id, t.header) {
 			broken[t] = errors.Join(errors.New("its rule table was changed"), k.store(t))
 		}
 	}

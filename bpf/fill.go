@@ -20,7 +20,7 @@ func (k *Kernel) Fills() []MapFill {
 	}
 	return []MapFill{
 		fill("subjects", len(k.subjects)),
-		fill("tables", len(k.tableIDs)+1), // the first stands for no rules
+		{"tables", uint64(len(k.tableIDs) + 1), uint64(k.headers.capacity())}, // the first stands for no rules
 		fill("path_rules", paths),
 		fill("address_rules", addresses),
 		fill("name_rules", names),

@@ -48,8 +48,7 @@ func adoptedMaps() []string {
 // that a peer started, a name, or a process that leaves its cgroup is known only from its next sighting.
 func (p *Pins) adopt(spec *ebpf.CollectionSpec) map[string]*ebpf.Map {
 	adopted := map[string]*ebpf.Map{}
-	const sameEntries = "v2" // in these maps
-	if p == nil || len(p.earlier) == 0 || !slices.Contains([]string{layout, sameEntries}, p.earlier[len(p.earlier)-1].layout()) {
+	if p == nil || len(p.earlier) == 0 || !p.earlier[len(p.earlier)-1].readable() {
 		return adopted
 	}
 	for _, name := range adoptedMaps() {
@@ -136,7 +135,7 @@ func (p *Pins) Legacy(cgroup uint64, since time.Time) (legacy Legacy) {
 		}
 		var entry cSubject
 		var tally cTally
-		read := s.layout() == layout && lookUp(s.set, "subjects", cgroup, &entry) && lookUp(s.set, "tallies", entry.Slot, &tally)
+		read := s.readable() && lookUp(s.set, "subjects", cgroup, &entry) && lookUpShelved(s.set, "tallies", entry.Slot, &tally)
 		legacy.Escaped = legacy.Escaped || tally.Escapes > 0
 		sealed, _ := readSeal(s.cgroup(cgroup))
 		if !sealed.before(sealOpened, since) {
@@ -147,7 +146,7 @@ func (p *Pins) Legacy(cgroup uint64, since time.Time) (legacy Legacy) {
 		}
 		files := intact(s.links(), LSM) || intact(s.links(), FmodRet)
 		var network cTable
-		named := lookUp(s.set, "tables", entry.Table[StreamNetwork], &network) && (network.Learns == 0 ||
+		named := lookUpShelved(s.set, "tables", entry.Table[StreamNetwork], &network) && (network.Learns == 0 ||
 			intact(s.cgroup(cgroup), DNS) && tally.Unlearned+tally.Unjudged[StreamDNS]+tally.Unresolved[StreamDNS] == 0)
 		for stream, hooked := range [...]bool{
 			StreamOpen: files, StreamExec: files,

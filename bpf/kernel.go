@@ -34,6 +34,8 @@ type Kernel struct {
 
 	mu         sync.Mutex
 	settings   cSettings
+	tallies    shelves[cTally]
+	headers    shelves[cTable]     // of the tables
 	subjects   map[uint32]*Subject // by tally slot
 	tables     map[digest]*table
 	tableIDs   map[uint32]bool
@@ -109,6 +111,9 @@ func (k *Kernel) createMaps(pins *Pins) (err error) {
 		return fmt.Errorf("create maps: %w", err)
 	}
 
+	k.tallies = shelves[cTally]{what: "subjects", outer: k.maps.Maps["tallies"], spec: shelfSpec(common.Maps["tallies"])}
+	k.headers = shelves[cTable]{what: "rule tables", outer: k.maps.Maps["tables"], spec: shelfSpec(common.Maps["tables"])}
+
 	inner := &ebpf.MapSpec{Name: "barrier_inner", Type: ebpf.Array, KeySize: 4, ValueSize: 4, MaxEntries: 1}
 	if k.barrierInner, err = ebpf.NewMap(inner); err == nil {
 		k.barrier, err = ebpf.NewMap(&ebpf.MapSpec{Name: "barrier", Type: ebpf.ArrayOfMaps, KeySize: 4, ValueSize: 4, MaxEntries: 1, InnerMap: inner})
@@ -175,6 +180,8 @@ func (k *Kernel) Close() {
 		k.maps.Close()
 	}
 	(&ebpf.Collection{Maps: k.optional}).Close()
+	k.tallies.close()
+	k.headers.close()
 	k.barrier.Close()
 	k.barrierInner.Close()
 }

@@ -88,7 +88,7 @@ func TestAuditFindsAndMendsDamage(t *testing.T) {
 	for name, damage := range map[string]func(*Kernel, *Subject) error{
 		"subject removed": func(k *Kernel, s *Subject) error { return k.maps.Maps["subjects"].Delete(s.entry.Cgroup) },
 		"table emptied": func(k *Kernel, s *Subject) error {
-			return k.maps.Maps["tables"].Put(s.entry.Table[StreamOpen], cTable{})
+			return k.headers.put(s.entry.Table[StreamOpen], cTable{})
 		},
 		"rule removed": func(k *Kernel, s *Subject) error {
 			return k.maps.Maps["path_rules"].Delete(cPathKey{Hash: k.secret.hash(Path{Exact, "/victim/0"}), Table: s.entry.Table[StreamOpen]})
@@ -160,6 +160,8 @@ func TestEveryChangeOfRulesDrawsANewSalt(t *testing.T) {
 func TestCloseLeavesNoDescriptor(t *testing.T) {
 	count := func() int {
 		k, err := Open(Options{})
+		must(t, err)
+		_, err = k.Arm(SubjectOptions{Cgroup: 1, Rules: allowList("any", 1)})
 		must(t, err)
 		programs, err := k.Load(LoadOptions{Hooks: Cgroup})
 		must(t, err)

@@ -23,6 +23,10 @@ func describeLayout(t *testing.T) (lines []string) {
 	}
 	for _, name := range append(adoptedMaps(), "subjects", "tallies", "tables") {
 		m := spec.Maps[name]
+		if m.InnerMap != nil {
+			lines = append(lines, fmt.Sprintf("map %s: %s, shelves %d", name, m.Type, m.MaxEntries))
+			m = m.InnerMap
+		}
 		lines = append(lines, fmt.Sprintf("map %s: %s, key %d, value %d, entries %d, flags %#x", name, m.Type, m.KeySize, m.ValueSize, m.MaxEntries, m.Flags))
 		lines = slices.Concat(lines, describeFields("map "+name+" key", m.Key, 0), describeFields("map "+name+" value", m.Value, 0))
 	}
@@ -43,17 +47,23 @@ func describeFields(path string, of btf.Type, offset uint32) (lines []string) {
 	return lines
 }
 
-// The sample stands for the pins on users' nodes, and must never be changed. A change that fails this
-// test needs a new layout, a sample of that, and a way to read this one.
-func TestLayout3IsReadWhole(t *testing.T) {
+// The samples stand for the pins on users' nodes, and must never be changed. A change that fails this
+// test needs a new layout, a sample of that, and a way to read these.
+func TestEveryLayoutIsReadWhole(t *testing.T) {
 	lines := describeLayout(t)
-	sample, err := os.ReadFile("testdata/layout-v3.txt")
-	if err != nil || layout != "v3" {
-		t.Fatalf("the layout is %s, and its sample gives %v", layout, err)
+	// TestEarlierSetsAreReadInEitherLayout reads these.
+	plain := []string{
+		"map tallies: Array, key 4, value 616, entries 2048, flags 0x0", "map tables: Array, key 4, value 1944, entries 2048, flags 0x0",
 	}
-	for line := range strings.Lines(string(sample)) {
-		if !slices.Contains(lines, strings.TrimSpace(line)) {
-			t.Errorf("the layout no longer has %s", line)
+	for name, also := range map[string][]string{"v3": plain, layout: nil} {
+		sample, err := os.ReadFile("testdata/layout-" + name + ".txt")
+		if err != nil {
+			t.Fatal(err)
+		}
+		for line := range strings.Lines(string(sample)) {
+			if line = strings.TrimSpace(line); !slices.Contains(lines, line) && !slices.Contains(also, line) {
+				t.Errorf("%s has, and the present layout lacks: %s", name, line)
+			}
 		}
 	}
 }

@@ -52,13 +52,9 @@ func (k *Kernel) forget() error {
 		return nil
 	}
 	// These are read first, so a name that is learned meanwhile is counted twice, and never not at all.
-	learned := map[*Subject]uint64{}
-	for slot, s := range k.subjects {
-		var tally cTally
-		if err := k.maps.Maps["tallies"].Lookup(slot, &tally); err != nil {
-			return fmt.Errorf("read tally: %w", err)
-		}
-		learned[s] = tally.Learned
+	tallies, err := k.tallies.readAll(nil)
+	if err != nil {
+		return err
 	}
 
 	now, held := uint64(uptime()), map[uint64]uint64{}
@@ -85,8 +81,8 @@ func (k *Kernel) forget() error {
 		}
 	}
 	k.lessons = len(present)
-	for s, count := range learned {
-		errs = append(errs, put(k.maps.Maps["forgotten"], s.entry.Slot, count-held[s.entry.Cgroup], "subjects"))
+	for slot, s := range k.subjects {
+		errs = append(errs, put(k.maps.Maps["forgotten"], slot, tallies[slot].Learned-held[s.entry.Cgroup], "subjects"))
 	}
 	return errors.Join(errs...)
 }

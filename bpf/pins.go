@@ -20,7 +20,7 @@ const (
 	// layout names the form of a set: its pins' names and its maps' entries. Every layout must keep
 	// cgroups/<id> for each subject and maps/subjects keyed by that id, which is all that it takes
 	// to replace a set.
-	layout = "v3"
+	layout = "v4"
 	// maxEarlierSets keeps a process that dies again and again from using up a hook's 38 places.
 	maxEarlierSets = maxSets - 1
 	maxSets        = uint32(len(cExchange{}.Marks.Passed))
@@ -35,6 +35,7 @@ type Pins struct {
 	own     set
 	opened  time.Duration // since the boot
 	earlier []*earlierSet // oldest first
+	settled map[uint64]settled
 }
 
 // set is the folder of one process's pins.
@@ -47,6 +48,8 @@ func (s set) cgroup(id uint64) string {
 }
 
 func (s set) layout() string { return filepath.Base(filepath.Dir(string(s))) }
+
+func (s set) readable() bool { return s.layout() == layout || s.layout() == "v3" }
 
 func (s set) checkLayout() error {
 	found, _ := strconv.Atoi(s.layout()[1:])
@@ -79,7 +82,7 @@ func findSets(root string) ([]set, error) {
 func OpenPins(root string) (*Pins, error) {
 	sets, err := findSets(root)
 	errs, number := []error{err}, uint64(0)
-	p := &Pins{root: root, opened: uptime()}
+	p := &Pins{root: root, opened: uptime(), settled: map[uint64]settled{}}
 	for _, s := range sets {
 		number = s.number()
 		earlier, err := readSet(s)
@@ -117,17 +120,53 @@ func (p *Pins) PinPrograms(programs *Programs) error {
 	return pinAll(p, p.own.links(), programs.links.byName)
 }
 
-// PinSubject does the same for a subject's links. It must be called even if there are none.
-func (p *Pins) PinSubject(cgroup uint64, links []Links) error {
+// settled is a subject's folder as it was last found to be right.
+type settled struct {
+	inode   uint64
+	changed unix.Timespec
+	links   int
+	subject standing
+}
+
+// settling is far more than the grain of a folder's times, within which a second change would not show.
+const settling = time.Second
+
+// PinSubject does the same for a subject's links, and brings its seal up to date. It must be called even if it has no links.
+// A folder that is as it was costs one stat.
+func (p *Pins) PinSubject(cgroup uint64, s *Subject, links []Links) error {
+	folder, now := p.own.cgroup(cgroup), settled{subject: s.standing()}
+	for _, l := range links {
+		now.links += len(l.byName) // one that is replaced is unpinned first
+	}
+	var stat unix.Stat_t
+	statErr := unix.Stat(folder, &stat)
+	if now.inode, now.changed = stat.Ino, stat.Ctim; statErr == nil && p.settled[cgroup] == now {
+		return nil
+	}
+	delete(p.settled, cgroup)
+	quiet := statErr == nil && time.Since(time.Unix(stat.Ctim.Unix())).Abs() > settling
+
 	all := map[string]link.Link{}
 	for _, l := range links {
 		maps.Copy(all, l.byName)
 	}
-	return pinAll(p, p.own.cgroup(cgroup), all)
+	if err := pinAll(p, folder, all); err != nil {
+		return err
+	}
+	if err := writeSeal(folder, now.subject.seal(p.opened)); err != nil {
+		return err
+	}
+	if quiet { // what has just been mended has changed the folder again
+		p.settled[cgroup] = now
+	}
+	return nil
 }
 
 // UnpinSubject undoes PinSubject.
-func (p *Pins) UnpinSubject(cgroup uint64) error { return os.RemoveAll(p.own.cgroup(cgroup)) }
+func (p *Pins) UnpinSubject(cgroup uint64) error {
+	delete(p.settled, cgroup)
+	return os.RemoveAll(p.own.cgroup(cgroup))
+}
 
 type pinner interface {
 	Pin(path string) error

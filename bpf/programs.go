@@ -218,6 +218,9 @@ func (p *Programs) Attach(cgroup string, links *Links) (bool, error) {
 }
 
 func (p *Programs) attach(links *Links, how func(*ebpf.Program, ebpf.AttachType) (link.Link, error)) (added bool, _ error) {
+	if len(links.byName) == len(p.loaded.Programs) {
+		return false, nil
+	}
 	if links.byName == nil {
 		links.byName = map[string]link.Link{}
 	}

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/cilium/ebpf"
 )
 
 // A seal is a few empty folders beside a subject's links, whose names tell the next process what the
@@ -27,23 +29,33 @@ func (s *Subject) Broken() {
 	s.broken = uptime()
 }
 
-func (s *Subject) seal(opened time.Duration) []string {
+// standing is what a seal says of its subject.
+type standing struct {
+	broken time.Duration
+	rules  [StreamProtocol + 1]digest
+}
+
+func (s *Subject) standing() (now standing) {
 	s.kernel.mu.Lock()
 	defer s.kernel.mu.Unlock()
-	names := []string{fmt.Sprintf(sealOpened, opened), fmt.Sprintf(sealBroken, s.broken)}
-	for stream, t := range s.tables[:StreamProtocol+1] {
-		var sum digest
+	now.broken = s.broken
+	for stream, t := range s.tables[:len(now.rules)] {
 		if t != nil {
-			sum = t.digest
+			now.rules[stream] = t.digest
 		}
+	}
+	return now
+}
+
+func (s standing) seal(opened time.Duration) seal {
+	names := seal{fmt.Sprintf(sealOpened, opened), fmt.Sprintf(sealBroken, s.broken)}
+	for stream, sum := range s.rules {
 		names = append(names, fmt.Sprintf(sealRules, stream, sum))
 	}
 	return names
 }
 
-// Seal brings up to date that of a subject which PinSubject has pinned.
-func (p *Pins) Seal(cgroup uint64, s *Subject) error {
-	folder, wanted := p.own.cgroup(cgroup), s.seal(p.opened)
+func writeSeal(folder string, wanted seal) error {
 	present, err := readSeal(folder)
 	errs := []error{err}
 	// What is stale goes first, so that a crash leaves a seal that shows too little.
@@ -117,11 +129,13 @@ func (s set) readDigests() map[uint32]digest {
 			key.Table = 0
 			t.names[key] = id
 		}),
-		eachPinned(s, "tables", func(id uint32, header cTable) {
-			if header.Generation != 0 {
-				header.Generation = 0 // it is drawn after the digest
-				of(id).header = header
-			}
+		eachShelf(s, "tables", func(first uint32, shelf *ebpf.Map) error {
+			return each(shelf, func(index uint32, header cTable) {
+				if header.Generation != 0 {
+					header.Generation = 0 // it is drawn after the digest
+					of(first + index).header = header
+				}
+			})
 		}),
 	) != nil {
 		return digests

@@ -2,7 +2,6 @@ package bpf
 
 import (
 	"errors"
-	"fmt"
 	"time"
 )
 
@@ -49,7 +48,7 @@ func (k *Kernel) Arm(opts SubjectOptions) (*Subject, error) {
 	for k.subjects[s.entry.Slot] != nil {
 		s.entry.Slot++
 	}
-	if err := put(k.maps.Maps["tallies"], s.entry.Slot, cTally{}, "subjects"); err != nil {
+	if err := k.tallies.put(s.entry.Slot, cTally{}); err != nil {
 		return nil, err
 	}
 	if err := put(k.maps.Maps["forgotten"], s.entry.Slot, uint64(0), "subjects"); err != nil {
@@ -166,52 +165,4 @@ func (k *Kernel) disarm(subjects ...*Subject) (tallies []Tally, _ error) {
 		tallies, errs = append(tallies, tally), append(errs, err, k.releaseAll(held), s.dropHoles(), s.closeNotes())
 	}
 	return tallies, errors.Join(errs...)
-}
-
-// Tally is what the kernel has counted for a subject since it was armed. The arrays are by [Stream].
-type Tally struct {
-	// Observed counts violations. Each is an event, a repeat or one of Dropped.
-	Observed, Dropped [Streams]uint64
-	// Unresolved counts operations whose path could not be built, connections whose ALPN was out of
-	// reach, and DNS packets that could not be followed: answers under StreamNetwork.
-	Unresolved [Streams]uint64
-	// Unjudged counts operations that were let through for want of working memory.
-	Unjudged [Streams]uint64
-	// Malformed counts messages that begin as DNS or as TLS, and are not.
-	Malformed [Streams]uint64
-	// Older counts segments of connections whose first data was never seen, so that their protocol is unknown.
-	Older uint64
-	// Unlearned counts the names of rules that there was no room to keep for an address.
-	Unlearned uint64
-	// RingOpens counts opens through io_uring, which the tracepoint backend cannot see.
-	RingOpens uint64
-	// Escapes counts processes that left the cgroup.
-	Escapes uint64
-	// Syscalls and Capabilities hold those used, for as long as their tables have been Noted.
-	Syscalls, Capabilities Notes
-	// OverBudget is set once new operations no longer get their repeats counted in the kernel.
-	// A new binding has a new budget.
-	OverBudget bool
-}
-
-// Tally reads the subject's counters.
-func (s *Subject) Tally() (Tally, error) {
-	s.kernel.mu.Lock()
-	defer s.kernel.mu.Unlock()
-	return s.tally()
-}
-
-func (s *Subject) tally() (Tally, error) {
-	var t cTally
-	if err := s.kernel.maps.Maps["tallies"].Lookup(s.entry.Slot, &t); err != nil {
-		return Tally{}, fmt.Errorf("read tally: %w", err)
-	}
-	syscalls, syscallsErr := s.notes(StreamSyscall)
-	capabilities, capabilitiesErr := s.notes(StreamCapability)
-	return Tally{
-		Syscalls: syscalls, Capabilities: capabilities,
-		Observed: t.Observed, Dropped: t.Dropped, Unresolved: t.Unresolved, Unjudged: t.Unjudged,
-		Malformed: t.Malformed, Older: t.Older, Unlearned: t.Unlearned, RingOpens: t.Rings, Escapes: t.Escapes,
-		OverBudget: t.RepeatsBinding == s.entry.Binding && t.RepeatsUsed >= uint32(cLimitREPEAT_BUDGET),
-	}, errors.Join(syscallsErr, capabilitiesErr)
 }

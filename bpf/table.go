@@ -186,7 +186,7 @@ func (k *Kernel) hold(t *table) (*table, error) {
 		return shared, nil
 	}
 
-	limit := k.maps.Maps["tables"].MaxEntries()
+	limit := k.headers.capacity()
 	for t.id == 0 || k.tableIDs[t.id] {
 		t.id++
 	}
@@ -223,7 +223,7 @@ func (k *Kernel) store(t *table) error {
 			return err
 		}
 	}
-	return put(k.maps.Maps["tables"], t.id, t.header, "rule tables")
+	return k.headers.put(t.id, t.header)
 }
 
 func put[K, V comparable](m *ebpf.Map, key K, value V, what string) error {

@@ -16,7 +16,7 @@ int trace_args(u64 *context)
 	struct task_struct *task = bpf_get_current_task_btf();
 	u64 image = image_of(task);
 	const u32 *binding = bpf_map_lookup_elem(&awaited, &image);
-	struct tally *tally = element(&tallies, subject->slot);
+	struct tally *tally = tally_at(subject->slot);
 	if (!binding || !tally)
 		return 0;
 	struct repeat_key key = {.binding = *binding, .stream = STREAM_ARGS};

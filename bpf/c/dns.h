@@ -16,7 +16,7 @@ __noinline int judge_question(struct scratch *s, const struct subject *subject, 
 {
 	s = retype(s);
 	struct operation op = {subject, .s = s};
-	if (!s || !subject || !(op.table = table_of(subject, STREAM_DNS)) || !(op.tally = element(&tallies, subject->slot)))
+	if (!s || !subject || !(op.table = table_of(subject, STREAM_DNS)) || !(op.tally = tally_at(subject->slot)))
 		return 0;
 	s->found = (struct rule){};
 	s->record.flags = 0;

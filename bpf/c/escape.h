@@ -12,7 +12,7 @@ static __always_inline void moved(struct task_struct *task, u64 from, const stru
 	if (from && (!to || to->cgroup != from)) {
 		const struct subject *left = bpf_map_lookup_elem(&subjects, &from);
 		struct tally *tally;
-		if (left && (tally = element(&tallies, left->slot)))
+		if (left && (tally = tally_at(left->slot)))
 			COUNT(tally->escapes);
 	}
 	if (!to) {

@@ -12,7 +12,7 @@
 // begin reports whether there is anything to judge. If so, the caller gives the scratch back.
 static __always_inline bool begin(struct operation *op, enum stream stream)
 {
-	if (!(op->subject = current_subject()) || !(op->tally = element(&tallies, op->subject->slot)))
+	if (!(op->subject = current_subject()) || !(op->tally = tally_at(op->subject->slot)))
 		return false;
 	if (!op->tally->root)
 		learn_root(op->subject, op->tally);

@@ -300,6 +300,21 @@ enum turning { TURN_HALF, TURN_USED }; // the half that is written to, and then 
 		__uint(max_entries, bytes);         \
 	} name SEC(".maps")
 
+// An array that takes memory only as it fills. User space adds a shelf when an entry first needs it.
+#define SHELF_ENTRIES 64
+#define SHELVES(name, value_type, entries)              \
+	struct {                                            \
+		__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);       \
+		__uint(max_entries, (entries) / SHELF_ENTRIES); \
+		__type(key, u32);                               \
+		__array(values, struct {                        \
+			__uint(type, BPF_MAP_TYPE_ARRAY);           \
+			__uint(max_entries, SHELF_ENTRIES);         \
+			__type(key, u32);                           \
+			__type(value, value_type);                  \
+		});                                             \
+	} name SEC(".maps")
+
 #define OUTSIDE_SLOTS 1024
 #define CLEARED_BITS 14
 
@@ -309,8 +324,8 @@ MAP(subjects, HASH, u64, struct subject, 2048, 0);
 MAP(outside, ARRAY, u32, u64, OUTSIDE_SLOTS, 0); // cgroups known to be in no subject, or in the host
 MAP(holes, HASH, struct place, u64, 16, 0);      // the cgroup that is in each place now
 MAP(top, CGROUP_STORAGE, u64, u64, 0, 0);        // by the cgroup that a program is attached to: set for the host's
-MAP(tallies, ARRAY, u32, struct tally, 2048, 0);
-MAP(tables, ARRAY, u32, struct table, 2048, 0);
+SHELVES(tallies, struct tally, 2048);
+SHELVES(tables, struct table, 8192);
 MAP(path_rules, HASH, struct path_key, struct rule, 131072, BPF_F_NO_PREALLOC);
 MAP(address_rules, LPM_TRIE, struct address_key, struct rule, 131072, BPF_F_NO_PREALLOC);
 MAP(cleared, ARRAY, u32, u64, 1 << CLEARED_BITS, 0);
@@ -340,8 +355,8 @@ RING(dns_ring, 1 << 20);
 
 // These are made only once their programs are loaded.
 MAP(contacts, LRU_HASH, struct origin_key, u64, 16384, 0); // when a socket last had a datagram for or from a peer
-RING(syscall_ring, 1 << 20);
-RING(capability_ring, 1 << 19);
+RING(syscall_ring, 1 << 19);
+RING(capability_ring, 1 << 18);
 RING(ingress_ring, 1 << 19);
 RING(link_ring, 1 << 20);
 MAP(counts, HASH, struct count_key, struct count, COUNT_SLOTS, 0);
@@ -357,10 +372,20 @@ MAP(labels, LRU_HASH, struct label_key, struct name, 4096, 0);
 const volatile struct {
 	enum stream stream; enum form form; enum flag flag; enum limit limit; enum kind kind; enum apart apart; enum role role;
 	enum access access; enum source source; enum link link; enum trait trait; enum turning turning;
-	struct parent parent; struct target target; struct word word;
+	struct parent parent; struct target target; struct word word; struct tally tally; struct table table;
 } exported;
 
 static __always_inline void *element(void *array, u32 index) { return bpf_map_lookup_elem(array, &index); }
+
+static __always_inline void *shelved(void *shelves, u32 index)
+{
+	void *shelf = element(shelves, index / SHELF_ENTRIES);
+	return shelf ? element(shelf, index % SHELF_ENTRIES) : NULL;
+}
+
+static __always_inline struct tally *tally_at(u32 slot) { return shelved(&tallies, slot); }
+
+static __always_inline const struct table *table_at(u32 id) { return shelved(&tables, id); }
 
 #define COUNT(counter) __sync_fetch_and_add(&(counter), 1)
 

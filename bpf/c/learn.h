@@ -73,7 +73,7 @@ __noinline int learn(struct scratch *s, const struct subject *subject, u32 ttl)
 {
 	if (!s || !subject)
 		return 0;
-	struct tally *tally = element(&tallies, subject->slot);
+	struct tally *tally = tally_at(subject->slot);
 	const u64 *gone = element(&forgotten, subject->slot);
 	if (!tally || !gone)
 		return 0;

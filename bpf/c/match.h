@@ -51,7 +51,7 @@ __noinline int find_rule(struct scratch *s, u64 lane0, u64 lane1, u32 form)
 __noinline int find_folders(struct scratch *s, u32 index, u64 word, u64 slashes)
 {
 	const struct secret *keys = element(&secret, 0);
-	const struct table *table = s ? element(&tables, s->match.table) : NULL;
+	const struct table *table = s ? table_at(s->match.table) : NULL;
 	if (!keys || !table)
 		return 0;
 	const u64 *key = keys->key[BOUND(index, PATH_WORDS - 1)];
@@ -95,7 +95,7 @@ __noinline int hash_name(struct scratch *s, u32 at)
 __noinline int scan_block(struct scratch *s, u32 first)
 {
 	const struct secret *keys = element(&secret, 0);
-	const struct table *table = s ? element(&tables, s->match.table) : NULL;
+	const struct table *table = s ? table_at(s->match.table) : NULL;
 	if (!keys || !table)
 		return 1;
 	u64 start = BOUND(first, PATH_WORDS - BLOCK_WORDS);

@@ -35,7 +35,7 @@ static __always_inline void introduce(struct scratch *s)
 // claim makes the current process an owner. With no working memory, it is left to a later packet.
 __noinline int claim(struct owner *owner, u32 slot)
 {
-	const struct tally *tally = element(&tallies, slot);
+	const struct tally *tally = tally_at(slot);
 	struct scratch *s;
 	if (!owner || !tally || !(s = take_scratch()))
 		return 0;

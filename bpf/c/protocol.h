@@ -12,7 +12,7 @@ __noinline int judge_protocol(struct scratch *s, const struct subject *subject, 
 {
 	s = retype(s);
 	struct operation op = {subject, .s = s};
-	if (!s || !subject || !marks || !(op.table = table_of(subject, STREAM_PROTOCOL)) || !(op.tally = element(&tallies, subject->slot)))
+	if (!s || !subject || !marks || !(op.table = table_of(subject, STREAM_PROTOCOL)) || !(op.tally = tally_at(subject->slot)))
 		return false;
 	u32 generation = op.table->generation;
 	u64 set = BOUND(generation, SETS - 1);
@@ -91,7 +91,7 @@ static __always_inline bool refuse_segment(struct __sk_buff *skb, struct operati
 	bool has_data = c->at < c->end;
 	struct opening *o = bpf_sk_storage_get(&openings, sk, NULL, has_data ? BPF_LOCAL_STORAGE_GET_F_CREATE : 0);
 	if (!o) {
-		if (has_data && (op->tally = element(&tallies, op->subject->slot)))
+		if (has_data && (op->tally = tally_at(op->subject->slot)))
 			COUNT(op->tally->unjudged[STREAM_PROTOCOL]);
 		return false;
 	}

@@ -19,7 +19,7 @@ static __always_inline bool overlap(const struct mask *a, const struct mask *b)
 // open. It reports whether anything is left.
 __noinline int narrow(struct scratch *s, u32 access)
 {
-	const struct table *table = s ? element(&tables, s->match.table) : NULL;
+	const struct table *table = s ? table_at(s->match.table) : NULL;
 	if (!table)
 		return true;
 	u64 any = 0;
@@ -39,7 +39,7 @@ __noinline int narrow(struct scratch *s, u32 access)
 static long excuse(u32 i, struct loop *loop)
 {
 	struct scratch *s = loop->s;
-	const struct table *table = element(&tables, s->match.table);
+	const struct table *table = table_at(s->match.table);
 	if (!table)
 		return 1;
 	const struct exception *e = &table->exceptions[BOUND(i, MAX_EXCEPTIONS - 1)];
@@ -63,7 +63,7 @@ __noinline int refine(struct scratch *s, u32 by_current)
 {
 	const struct settings *config = element(&settings, 0);
 	const struct secret *keys = element(&secret, 0);
-	const struct table *table = s ? element(&tables, s->match.table) : NULL;
+	const struct table *table = s ? table_at(s->match.table) : NULL;
 	if (!config || !keys || !table)
 		return 0;
 	struct record *r = &s->record;

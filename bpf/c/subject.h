@@ -95,7 +95,7 @@ static __always_inline const struct subject *subject_of(struct task_struct *task
 
 static __always_inline const struct table *table_of(const struct subject *subject, enum stream stream)
 {
-	return subject->table[stream] ? element(&tables, subject->table[stream]) : NULL;
+	return subject->table[stream] ? table_at(subject->table[stream]) : NULL;
 }
 
 // verdict turns the rules that matched into the policies that are violated, and reports whether there are any.

@@ -11,7 +11,7 @@
 // equip gives an operation a tally and a scratch. If it can, the caller gives the scratch back.
 static __always_inline bool equip(struct operation *op, enum stream stream)
 {
-	if (!(op->tally = element(&tallies, op->subject->slot)))
+	if (!(op->tally = tally_at(op->subject->slot)))
 		return false;
 	if (!(op->s = find_scratch(true))) {
 		COUNT(op->tally->unjudged[stream]);
@@ -38,7 +38,7 @@ static __always_inline void find_address(struct rule *found, const struct table 
 // s->named what came of it.
 __noinline int find_name(struct scratch *s, u32 table_id, u32 port)
 {
-	const struct table *table = element(&tables, table_id);
+	const struct table *table = table_at(table_id);
 	if (!(s = retype(s)) || !table)
 		return 0;
 	s->name.key.prefix_bits = 8 * (sizeof(s->name.key) - sizeof(u32));

@@ -87,7 +87,7 @@ int trace_ring(u64 *context)
 
 	const struct subject *subject = current_subject();
 	struct tally *tally;
-	if (subject && subject->table[STREAM_OPEN] && (tally = element(&tallies, subject->slot)))
+	if (subject && subject->table[STREAM_OPEN] && (tally = tally_at(subject->slot)))
 		COUNT(tally->rings);
 	return 0;
 }

@@ -76,6 +76,7 @@ type Engine struct {
 	subjects []*Subject
 	attached map[coverage.Source]*attachment
 	metering *metering
+	tallies  bpf.Tallies
 	wanted   []coverage.Behavior // as given to Want
 	bindings bpf.Binding
 	unheld   bool // the last call of Hold failed

@@ -27,10 +27,7 @@ func (e *Engine) pin(s *Subject) {
 		return
 	}
 	// Counts of traffic that nobody will read are not worth their cost.
-	err := e.opts.Pins.PinSubject(s.cgroup, s.links[:slices.Index(cgroupHooks(), bpf.Traffic)])
-	if err == nil {
-		err = e.opts.Pins.Seal(s.cgroup, s.armed)
-	}
+	err := e.opts.Pins.PinSubject(s.cgroup, s.armed, s.links[:slices.Index(cgroupHooks(), bpf.Traffic)])
 	if e.pinErr == nil {
 		e.pinErr = err
 	}

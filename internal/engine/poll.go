@@ -33,17 +33,28 @@ func (e *Engine) poll(ctx context.Context) {
 		}
 		e.books.releaseExecs(now)
 	}
-	collected := false
 	for _, s := range e.subjects {
 		if len(s.raised) > 0 && !s.retried {
 			s.retried = true
 			e.review(ctx, s, nil, time.Now())
 		}
+	}
+	if e.kernel != nil {
+		e.collectAll(ctx)
+	}
+	// A source stays until the events of every old binding have been read.
+	e.demand(!slices.ContainsFunc(e.subjects, func(s *Subject) bool { return len(s.bindings) > 1 }))
+}
+
+// collectAll reads the repeats only if some subject has any.
+func (e *Engine) collectAll(ctx context.Context) {
+	read, collected := time.Now(), false
+	e.tallies.Read(e.kernel)
+	for _, s := range e.subjects {
 		if s.armed == nil {
 			continue
 		}
-		read := time.Now()
-		tally, err := s.armed.Tally()
+		tally, err := e.tallies.Of(s.armed)
 		if err == nil && !collected && e.books.behind(s, tally) {
 			collected, err = true, e.collectRepeats()
 		}
@@ -55,8 +66,6 @@ func (e *Engine) poll(ctx context.Context) {
 			e.books.recordAll(s, coverage.CauseOf(fmt.Errorf("collect counts: %w", err), coverage.ReaderFailed))
 		}
 	}
-	// A source stays until the events of every old binding have been read.
-	e.demand(!slices.ContainsFunc(e.subjects, func(s *Subject) bool { return len(s.bindings) > 1 }))
 }
 
 // Accounted returns a time up to which every operation is in a gap or beyond the reach of a crash, given

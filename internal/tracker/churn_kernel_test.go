@@ -33,7 +33,7 @@ func (n *node) footprint() (f footprint, heap uint64) {
 	t.Helper()
 	f.Entries = map[string]int{}
 	for _, name := range []string{"subjects", "path_rules", "address_rules", "name_rules", "repeats"} {
-		m, err := ebpf.LoadPinnedMap(n.pins+"/v3/1/maps/"+name, nil)
+		m, err := ebpf.LoadPinnedMap(n.pins+"/v4/1/maps/"+name, nil)
 		must(t, err)
 		var key, value []byte
 		for entries := m.Iterate(); entries.Next(&key, &value); {

@@ -20,7 +20,7 @@ func TestARuleRemovedWhileNoAgentRunsIsAGapInEnforcement(t *testing.T) {
 	n.record()
 	n.stop()
 
-	rules, err := ebpf.LoadPinnedMap(n.pins+"/v3/1/maps/address_rules", nil)
+	rules, err := ebpf.LoadPinnedMap(n.pins+"/v4/1/maps/address_rules", nil)
 	must(t, err)
 	defer rules.Close()
 	for {

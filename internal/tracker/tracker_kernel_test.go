@@ -80,7 +80,7 @@ func TestRestartOpensNoHoleAndAccountsForTheTime(t *testing.T) {
 	ending.exit()
 	id, err := unpinned.group.ID()
 	must(t, err)
-	must(t, os.Remove(fmt.Sprintf("%s/v3/1/cgroups/%d/egress", n.pins, id)))
+	must(t, os.Remove(fmt.Sprintf("%s/v4/1/cgroups/%d/egress", n.pins, id)))
 	brief := n.launch("brief", true)
 	brief.exit()
 	n.deny("b", "127.0.0.1:2")
@@ -108,7 +108,7 @@ func TestRestartOpensNoHoleAndAccountsForTheTime(t *testing.T) {
 	if count := <-slipped; count > 0 {
 		t.Errorf("%d connections got through during the handover", count)
 	}
-	if sets, _ := filepath.Glob(n.pins + "/v3/*"); len(sets) != 1 || report.PodSummary != "2/2" || n.Snapshot().Complete {
+	if sets, _ := filepath.Glob(n.pins + "/v4/*"); len(sets) != 1 || report.PodSummary != "2/2" || n.Snapshot().Complete {
 		t.Errorf("from its journal alone, the agent has the pins %v and the pods %s", sets, report.PodSummary)
 	}
 
@@ -173,7 +173,7 @@ func TestPinsOfALaterLayoutHoldUntilTheyAreReplaced(t *testing.T) {
 	s := n.launch("s", true)
 	n.record()
 	n.stop()
-	must(t, os.Rename(n.pins+"/v3", n.pins+"/v99"))
+	must(t, os.Rename(n.pins+"/v4", n.pins+"/v99"))
 	s.wantRefused(1)
 
 	n.pinWarning = "a later release made"
