@@ -13,6 +13,8 @@ const maxClosed = 64
 type history struct {
 	open   []openGap
 	closed []Gap // as coalesce leaves them
+	// changed is set by raise and add, for [Ledger.Revision] to clear.
+	changed bool
 }
 
 // openGap is identified by its origin and reason, so that each of two sources that fail alike has
@@ -26,10 +28,10 @@ type openGap struct {
 func (h *history) raise(origin *source, g Gap) {
 	if i := h.index(origin, g.Cause.Reason); i >= 0 {
 		g.Start = earliest(g.Start, h.open[i].Start)
-		h.open[i].Gap = g
+		h.open[i].Gap, h.changed = g, h.changed || h.open[i].Gap != g
 		return
 	}
-	h.open = append(h.open, openGap{Gap: g, origin: origin})
+	h.open, h.changed = append(h.open, openGap{Gap: g, origin: origin}), true
 }
 
 func (h *history) index(origin *source, r Reason) int {
@@ -61,7 +63,7 @@ func (h *history) closeIf(at time.Time, ended func(openGap) bool) {
 // add keeps a closed gap. Beyond the cap it joins the two gaps of one reason that lie closest, which
 // gives up the least covered time.
 func (h *history) add(g Gap) {
-	h.closed = coalesce(append(h.closed, g))
+	h.closed, h.changed = coalesce(append(h.closed, g)), true
 	if len(h.closed) <= maxClosed {
 		return
 	}

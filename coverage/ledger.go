@@ -37,6 +37,7 @@ type Ledger struct {
 	sources        map[Source]*source
 	subjects       map[string]*subject
 	attachFailures map[AttachFailure]uint64
+	revision       uint64
 }
 
 // New returns an empty ledger.
@@ -77,6 +78,7 @@ func (l *Ledger) Expect(k Key, needs ...Source) {
 	for i, name := range needs {
 		sources[i] = l.source(name)
 	}
+	l.revision++
 	e.replaceNeeds(sources, l.clock.now)
 	e.settle(&l.clock)
 }
@@ -92,6 +94,7 @@ func (l *Ledger) Start(subject string, at time.Time) {
 	if sub.stopped || !sub.started.IsZero() {
 		return
 	}
+	l.revision++
 	sub.started = l.clock.past(at)
 	for _, e := range sub.expectations {
 		e.start(sub.started)
@@ -108,7 +111,10 @@ func (l *Ledger) Confirm(k Key, at time.Time) {
 		return
 	}
 	e.confirmed = at
-	maps.DeleteFunc(e.unaudited, func(_ Reason, end time.Time) bool { return at.After(end) })
+	if len(e.unaudited) > 0 {
+		l.revision++
+		maps.DeleteFunc(e.unaudited, func(_ Reason, end time.Time) bool { return at.After(end) })
+	}
 	e.settle(&l.clock)
 }
 
@@ -177,6 +183,7 @@ func (l *Ledger) Stop(subject string, at time.Time) {
 		e.settle(&l.clock)
 		e.stop(at)
 	}
+	l.revision++
 	sub.stopped = true
 }
 
@@ -189,6 +196,7 @@ func (l *Ledger) Withdraw(k Key) []Gap {
 	if e == nil {
 		return nil
 	}
+	l.revision++
 	e.stop(l.clock.now)
 	e.subject.expectations = slices.DeleteFunc(e.subject.expectations, func(other *expectation) bool { return other == e })
 	return e.appendGaps(nil)
@@ -203,53 +211,8 @@ func (l *Ledger) Forget(subject string) []Gap {
 	if sub := l.subjects[subject]; sub != nil {
 		gaps = l.appendGaps(nil, sub)
 	}
+	l.revision++
 	delete(l.subjects, subject)
-	slices.SortFunc(gaps, Gap.compare)
-	return gaps
-}
-
-// Status returns the coverage of every key, sorted by subject, behavior and kind.
-func (l *Ledger) Status() []Status {
-	l.lock()
-	defer l.mu.Unlock()
-	var keys int
-	for _, sub := range l.subjects {
-		keys += len(sub.expectations)
-	}
-	statuses := slices.Grow([]Status(nil), keys)
-	for _, name := range slices.Sorted(maps.Keys(l.subjects)) {
-		statuses = l.appendStatus(statuses, l.subjects[name])
-	}
-	return statuses
-}
-
-// StatusOf returns the coverage of one subject's keys.
-func (l *Ledger) StatusOf(subject string) []Status {
-	l.lock()
-	defer l.mu.Unlock()
-	if sub := l.subjects[subject]; sub != nil {
-		return l.appendStatus(nil, sub)
-	}
-	return nil
-}
-
-func (l *Ledger) appendStatus(statuses []Status, sub *subject) []Status {
-	for _, e := range sub.expectations {
-		e.settle(&l.clock)
-		statuses = append(statuses, e.status())
-	}
-	return statuses
-}
-
-// Gaps returns every gap, open or closed, sorted by start. Gaps of one key and reason neither
-// overlap nor touch, and a symptom is left out for the time that its cause is reported.
-func (l *Ledger) Gaps() []Gap {
-	var gaps []Gap
-	l.lock()
-	for _, sub := range l.subjects {
-		gaps = l.appendGaps(gaps, sub)
-	}
-	l.mu.Unlock()
 	slices.SortFunc(gaps, Gap.compare)
 	return gaps
 }
@@ -266,14 +229,6 @@ func (l *Ledger) AttachFailures() map[AttachFailure]uint64 {
 func (l *Ledger) lock() {
 	l.mu.Lock()
 	l.clock.tick()
-}
-
-func (l *Ledger) appendGaps(gaps []Gap, sub *subject) []Gap {
-	for _, e := range sub.expectations {
-		e.settle(&l.clock)
-		gaps = e.appendGaps(gaps)
-	}
-	return gaps
 }
 
 func (l *Ledger) subject(name string) *subject {

@@ -279,3 +279,16 @@ func TestWithdrawnKeyHandsBackItsGapsAndStartsAfresh(t *testing.T) {
 		t.Errorf("forgotten gaps = %q, want %q", got, want)
 	}
 }
+
+func TestRevisionStandsStillUntilSomethingChanges(t *testing.T) {
+	f := running(t)
+	healthy := f.Revision()
+	for s := 5; s <= 100; s += 5 {
+		if f.round(s); f.Revision() != healthy {
+			t.Fatalf("a good round at second %d has changed the revision", s)
+		}
+	}
+	if f.at(116).Revision() == healthy {
+		t.Error("evidence has gone stale with no input, and the revision is the same")
+	}
+}

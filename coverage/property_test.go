@@ -28,6 +28,11 @@ func TestMain(m *testing.M) {
 // world feeds the same inputs to the model, to a ledger that is read after each, and to a ledger
 // that is read only at the end.
 type world struct {
+	// These are of the last check.
+	revision uint64
+	statuses []coverage.Status
+	gaps     []coverage.Gap
+
 	model              *model
 	watched, unwatched *coverage.Ledger
 }
@@ -182,7 +187,11 @@ func (w *world) rarely(t *rapid.T) {
 }
 
 func (w *world) check(t *rapid.T) {
-	statuses, gaps := w.watched.Status(), w.watched.Gaps()
+	revision, statuses, gaps := w.watched.Revision(), w.watched.Status(), w.watched.Gaps()
+	if diff := cmp.Diff(w.statuses, statuses) + cmp.Diff(w.gaps, gaps); diff != "" && revision == w.revision {
+		t.Fatalf("the revision is still %d after:\n%s", revision, diff)
+	}
+	w.revision, w.statuses, w.gaps = revision, statuses, gaps
 	if len(statuses) != len(w.model.keys) {
 		t.Fatalf("%d keys, want %d", len(statuses), len(w.model.keys))
 	}

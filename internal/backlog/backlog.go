@@ -81,14 +81,15 @@ func fold(gaps []coverage.Gap, widen func(coverage.Key) coverage.Key) (folded []
 
 // Pending returns all that the controller has yet to record, given all of the ledger's gaps.
 func (b *Backlog) Pending(ledger []coverage.Gap) []coverage.Gap {
-	if len(b.recorded) > 0 {
+	pending := b.appendUnrecorded(slices.Clone(b.past), ledger)
+	if found := len(b.past) + len(ledger) - len(pending); found != len(b.recorded) {
 		live := map[identity]bool{}
 		for _, g := range ledger {
 			live[identify(g)] = true
 		}
 		maps.DeleteFunc(b.recorded, func(id identity, _ bool) bool { return !live[id] })
 	}
-	return b.appendUnrecorded(slices.Clone(b.past), ledger)
+	return pending
 }
 
 // Recorded lets go of closed gaps that Pending returned. One that has grown since stays pending.

@@ -135,9 +135,7 @@ func (g Group) Running() bool {
 	return len(pids) > 0 || err != nil
 }
 
-// Populated reports whether the cgroup is too busy to be removed. On recent kernels it stays so for
-// a moment after its last process has been waited for.
-func (g Group) Populated() (bool, error) {
+func (g Group) populated() (bool, error) {
 	events, err := os.ReadFile(g.file("cgroup.events"))
 	return strings.Contains(string(events), "populated 1"), err
 }
@@ -145,7 +143,7 @@ func (g Group) Populated() (bool, error) {
 // Kill kills every process in the cgroup and below it, and waits until they are gone.
 func (g Group) Kill(ctx context.Context) error {
 	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
-		if populated, err := g.Populated(); !populated {
+		if populated, err := g.populated(); !populated {
 			return err
 		}
 		if err := g.write("cgroup.kill", "1"); err != nil {

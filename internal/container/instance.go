@@ -28,8 +28,9 @@ type Instance struct {
 	// Started is when its oldest process was made.
 	Started time.Time
 
-	first int
-	root  *os.File
+	first  int
+	root   *os.File
+	events cgroup.Events
 }
 
 // Open looks at the oldest process in a container's cgroup. It needs the host's pid namespace.
@@ -67,6 +68,10 @@ func open(group cgroup.Group) (_ *Instance, err error) {
 	if c.root, err = os.OpenFile(procFile(c.first, "root"), unix.O_PATH|unix.O_DIRECTORY, 0); err != nil {
 		return nil, fmt.Errorf("find the container's root: %w", err)
 	}
+	if c.events, err = group.OpenEvents(); err != nil {
+		c.root.Close()
+		return nil, err
+	}
 	c.Mounts, c.Started = uint32(namespace.Ino), time.Now().Add(oldest.started-host.Uptime())
 	return c, nil
 }
@@ -74,8 +79,14 @@ func open(group cgroup.Group) (_ *Instance, err error) {
 // Root is where the container's files are, until Close.
 func (c *Instance) Root() rootfs.Root { return rootfs.Root(fmt.Sprint("/proc/self/fd/", c.root.Fd())) }
 
-// Close lets go of the container's root.
-func (c *Instance) Close() { c.root.Close() }
+// Running is false only once the container's cgroup is known to have no process.
+func (c *Instance) Running() bool { return c.events.Populated() || c.Cgroup.Running() }
+
+// Close lets go of the container's root and cgroup.
+func (c *Instance) Close() {
+	c.root.Close()
+	c.events.Close()
+}
 
 // Waiting reports whether the first process is still the runtime's. Runtimes fork it, and its
 // first exec is of the entry point.

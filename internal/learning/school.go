@@ -145,7 +145,7 @@ func (s *School) Closing(round time.Time) (subjects []string) {
 // Account takes all of the ledger's gaps, and brings the shares up to date.
 func (s *School) Account(ledger []coverage.Gap) {
 	for _, m := range s.members {
-		m.live = nil
+		m.live = m.live[:0]
 	}
 	for _, g := range ledger {
 		if m := s.members[g.Key.Subject]; m != nil && !m.ended {

@@ -44,7 +44,7 @@ func (t *Tracker) endOf(p *pod, c *instance) time.Time {
 	ended := instant.Earliest(cmp.Or(c.exited, time.Now()), time.Now())
 	switch {
 	case c.found != nil:
-		if populated, _ := c.found.Cgroup.Populated(); populated || c.found.Cgroup.Running() {
+		if c.found.Running() {
 			return time.Time{}
 		}
 	case !c.exited.IsZero():

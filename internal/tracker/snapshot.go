@@ -30,24 +30,40 @@ func (t *Tracker) Snapshot() *workload.Snapshot { return t.snapshot.Load() }
 // Changed has a value after each pass. It is for one reader.
 func (t *Tracker) Changed() <-chan struct{} { return t.changed }
 
+// reading is what the ledger said at one revision. Most passes find that it still does.
+type reading struct {
+	revision  uint64
+	statuses  map[string][]coverage.Status // by subject
+	unaudited map[coverage.Gap]bool
+	gaps      []coverage.Gap
+}
+
+func (r *reading) refresh(ledger *coverage.Ledger) {
+	revision := ledger.Revision()
+	if revision == r.revision {
+		return
+	}
+	*r = reading{revision: revision, statuses: map[string][]coverage.Status{}, unaudited: map[coverage.Gap]bool{}}
+	all := ledger.Status()
+	for i, s := range all {
+		r.statuses[s.Key.Subject] = all[i-len(r.statuses[s.Key.Subject]) : i+1] // those of a subject are together
+		for _, g := range s.Open {
+			r.unaudited[g] = true
+		}
+	}
+	r.gaps = ledger.Gaps()
+}
+
 // publish is given the engine's progress, which must be read before the ledger.
 func (t *Tracker) publish(progress time.Time) {
 	read := time.Now()
-	statuses := map[string][]coverage.Status{}
-	unaudited := map[coverage.Gap]bool{}
-	all := t.opts.Ledger.Status()
-	for i, s := range all {
-		statuses[s.Key.Subject] = all[i-len(statuses[s.Key.Subject]) : i+1] // those of a subject are together
-		for _, g := range s.Open {
-			unaudited[g] = true
-		}
-	}
-	gaps := t.opts.Ledger.Gaps()
+	t.reading.refresh(t.opts.Ledger)
+	statuses, gaps := t.reading.statuses, t.reading.gaps
 	t.opts.School.Account(gaps)
 	pending := t.backlog.Pending(gaps)
 	for i, g := range pending {
 		// A loss of events is over once it is known, but is the state until the next audit.
-		if unaudited[g] {
+		if t.reading.unaudited[g] {
 			pending[i].End = time.Time{}
 		}
 	}

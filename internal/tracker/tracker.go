@@ -99,6 +99,7 @@ type Tracker struct {
 	hits       hitCounts
 	pods       map[types.UID]*pod
 	contact    contact
+	reading    reading
 	backlog    backlog.Backlog
 	cgroups    scan
 	troubles   troubles
