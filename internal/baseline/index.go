@@ -6,11 +6,13 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
 	"github.com/sightline-runtime/sightline/coverage"
 	"github.com/sightline-runtime/sightline/internal/finding"
 	"github.com/sightline-runtime/sightline/internal/text"
+	"github.com/sightline-runtime/sightline/internal/watch"
 	"github.com/sightline-runtime/sightline/policy"
 )
 
@@ -22,6 +24,9 @@ type Index struct {
 	// The ports that each address and each name was reached on.
 	addresses map[netip.Addr][]uint16
 	names     map[string][]uint16
+
+	mu    sync.Mutex
+	known map[coverage.Behavior]watch.Targets // as far as they have been asked for
 }
 
 // NewIndex fails for a baseline that is not valid, or not Completed.
@@ -33,7 +38,8 @@ func NewIndex(b *v1alpha1.Baseline) (*Index, error) {
 		return nil, fmt.Errorf("baseline %s is still being learned", text.Safe(b.Name))
 	}
 	x := &Index{
-		set: newSet(b.Status.Content), notLearned: slices.Clone(b.Status.NotLearned),
+		known: map[coverage.Behavior]watch.Targets{},
+		set:   newSet(b.Status.Content), notLearned: slices.Clone(b.Status.NotLearned),
 		addresses: map[netip.Addr][]uint16{}, names: map[string][]uint16{},
 	}
 	if shortfall := Shortfall(b); shortfall != "" {

@@ -18,7 +18,19 @@ const PolicyName = "baseline"
 
 // Known returns the operations of a behavior that can stay in the kernel. [Index.Knows] accepts them
 // all, and also those that the kernel cannot match, such as paths with a number that varies.
-func (x *Index) Known(behavior coverage.Behavior) (known watch.Targets) {
+// All callers share the result.
+func (x *Index) Known(behavior coverage.Behavior) watch.Targets {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	known, ok := x.known[behavior]
+	if !ok {
+		known = x.listKnown(behavior)
+		x.known[behavior] = known
+	}
+	return known
+}
+
+func (x *Index) listKnown(behavior coverage.Behavior) (known watch.Targets) {
 	switch behavior {
 	case coverage.Open:
 		return x.knownOpens()

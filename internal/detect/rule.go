@@ -10,6 +10,7 @@ import (
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
 	"github.com/sightline-runtime/sightline/internal/abi"
 	"github.com/sightline-runtime/sightline/internal/finding"
+	"github.com/sightline-runtime/sightline/internal/watch"
 	"github.com/sightline-runtime/sightline/policy"
 	"github.com/sightline-runtime/sightline/telemetry/series"
 )
@@ -17,6 +18,7 @@ import (
 // Rule is one generation of a rule, which any number of subjects share. It is safe for concurrent use.
 type Rule struct {
 	*policy.Rule
+	only watch.Targets // which all subjects share
 	// unjudged and unsaid are the first failures of the condition and of the message.
 	unjudged, unsaid atomic.Pointer[error]
 }
@@ -27,7 +29,12 @@ func Compile(object *v1alpha1.DetectionRule) (*Rule, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Rule{Rule: compiled}, nil
+	targets := compiled.Targets
+	r := &Rule{Rule: compiled, only: watch.Targets{Peers: targets.Peers, Names: targets.Names, Words: targets.Words}}
+	for _, path := range targets.Paths {
+		r.only.Paths = append(r.only.Paths, watch.Path{Path: path})
+	}
+	return r, nil
 }
 
 // Failure returns the first error of the condition, or else of the message, or nil. It is a

@@ -35,6 +35,7 @@ func Watches(s Subject) watch.Set {
 	if s.Learner != nil {
 		set.Watches = slices.Clone(s.Learner.Watches())
 	}
+	set.Watches = slices.Grow(set.Watches, len(s.Rules))
 	if s.Index != nil {
 		s.Cause = cmp.Or(s.Cause, s.Index.Cause())
 	}
@@ -79,10 +80,7 @@ func (s *Subject) watch(r *Rule) watch.Watch {
 	judge := &watcher{rule: r, subject: s.Name, pod: s.Pod, ledger: s.Ledger}
 	w := watch.Watch{
 		Watcher: judge, Behavior: r.Event, ByProcess: r.ReadsProcess(), ByTime: r.ReadsTime(), ByPeer: r.ReadsPeer(), Domains: r.UsesNames(),
-		Only: watch.Targets{Peers: r.Targets.Peers, Names: r.Targets.Names, Words: r.Targets.Words},
-	}
-	for _, path := range r.Targets.Paths {
-		w.Only.Paths = append(w.Only.Paths, watch.Path{Path: path})
+		Only: r.only,
 	}
 	if s.Index != nil && r.Learns() {
 		if judge.known = (lookups{s.Index}); r.SparesKnown() {

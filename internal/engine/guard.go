@@ -138,7 +138,7 @@ func (g *guard) follow(set *ruleset) error {
 	}
 	rules, err := set.guarded()
 	if err == nil {
-		g.set.Store(&guarded{set, rules})
+		g.set.Store(&guarded{set, *rules})
 	}
 	return err
 }

@@ -28,7 +28,7 @@ type ruleset struct {
 	// unresolved is why the paths of the watches are as they were written.
 	unresolved error
 	// guarded has the policies for a guard. judged has the watches too, for scripts and links.
-	guarded, judged func() (bpf.Rules, error)
+	guarded, judged func() (*bpf.Rules, error)
 }
 
 type excuse struct {
@@ -39,14 +39,18 @@ type excuse struct {
 func newRuleset(name string, armed rootfs.Armed, watches watch.Set, root rootfs.Root) *ruleset {
 	r := &ruleset{
 		Armed: armed, root: root, keys: Keys(name, armed.Policies), needs: map[coverage.Key][]coverage.Source{},
-		watches: watches, guarded: sync.OnceValues(func() (bpf.Rules, error) { return compile(armed.Policies) }),
+		watches: watches,
 	}
-	r.judged = sync.OnceValues(func() (bpf.Rules, error) {
+	r.guarded = sync.OnceValues(func() (*bpf.Rules, error) {
+		rules, err := compile(armed.Policies)
+		return &rules, err
+	})
+	r.judged = sync.OnceValues(func() (*bpf.Rules, error) {
 		rules, err := r.compile(withKnown)
 		if err != nil {
 			return r.guarded() // as in the kernel, and the watches have their gap
 		}
-		return bpf.Rules{Exec: rules.Exec, Link: rules.Link}, nil
+		return &bpf.Rules{Exec: rules.Exec, Link: rules.Link}, nil
 	})
 	for i, p := range r.Policies {
 		for _, key := range Keys(name, policy.Set{p}) {
