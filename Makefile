@@ -24,7 +24,8 @@ IMAGE_PLATFORMS = linux_$(shell go env GOARCH)
 DIST_PLATFORMS := linux_amd64 linux_arm64 darwin_amd64 darwin_arm64 windows_amd64
 
 commands := ./cmd/...
-go_build = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
+# The tags leave out gRPC's trace pages and NRI's WebAssembly. With the first, the linker can drop unused methods.
+go_build = CGO_ENABLED=0 go build -trimpath -tags grpcnotrace,nri_no_wasm -ldflags '-s -w -X main.version=$(VERSION)'
 # $(call cross_build,OS_ARCH...,PACKAGES)
 cross_build = for p in $(1); do GOOS=$${p%_*} GOARCH=$${p\#*_} $(go_build) -o $(BIN)/$$p/ $(2); done
 pack = go run ./internal/dist -bin $(BIN) -out $(DIST) -image '$(IMAGE)'

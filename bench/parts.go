@@ -17,7 +17,11 @@ import (
 	"github.com/sightline-runtime/sightline/internal/lab"
 )
 
-const partTimeout = time.Hour
+const (
+	partTimeout = time.Hour
+	// releaseTags are those of the Makefile.
+	releaseTags = "grpcnotrace,nri_no_wasm"
+)
 
 // rig has the programs of one tree, and those of the harness.
 type rig struct {
@@ -147,7 +151,7 @@ func decode(output []byte) (figures figure.Set, _ error) {
 }
 
 func (r rig) build(ctx context.Context, tree, program string) error {
-	_, err := command(ctx, tree, "go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w", "-o", r.bin+"/", program)
+	_, err := command(ctx, tree, "go", "build", "-trimpath", "-buildvcs=false", "-tags="+releaseTags, "-ldflags=-s -w", "-o", r.bin+"/", program)
 	return err
 }
 

@@ -24,11 +24,10 @@ func main() {
 	root := &cobra.Command{
 		Use:           "sightline",
 		Short:         "Monitor and enforce what workloads open, run and connect to, and prove the coverage",
-		Version:       buildVersion(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.SetVersionTemplate("sightline {{.Version}}\n")
+	addVersionFlag(root)
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})

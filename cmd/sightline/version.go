@@ -22,6 +22,19 @@ func buildVersion() string {
 	return "(devel)"
 }
 
+// addVersionFlag stands in for cobra's, whose wording only a template can change. Executing any template keeps
+// the linker from dropping unused methods, which are a fifth of the program.
+func addVersionFlag(root *cobra.Command) {
+	asked := root.Flags().BoolP("version", "v", false, "version for sightline")
+	root.RunE = func(cmd *cobra.Command, _ []string) error {
+		if !*asked {
+			return cmd.Help()
+		}
+		_, err := fmt.Fprintln(cmd.OutOrStdout(), "sightline", buildVersion())
+		return err
+	}
+}
+
 func newVersionCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "version",
