@@ -121,7 +121,8 @@ func (p *Provider) startMetrics(ctx context.Context) error {
 			return fmt.Errorf("create Prometheus exporter: %w", err)
 		}
 		readers = append(readers, sdkmetric.WithReader(exporter))
-		p.handler = promhttp.HandlerFor(registry, promhttp.HandlerOpts{EnableOpenMetrics: true}) // which has exemplars
+		// OpenMetrics has exemplars. A compressor would take a megabyte, many times what a scrape does.
+		p.handler = promhttp.HandlerFor(registry, promhttp.HandlerOpts{EnableOpenMetrics: true, DisableCompression: true})
 	}
 	if reader := p.pushMetrics(ctx); reader != nil {
 		readers = append(readers, sdkmetric.WithReader(reader))

@@ -3,10 +3,10 @@ package bus
 import (
 	"crypto/sha256"
 	"encoding/hex"
-	"fmt"
 	"hash/maphash"
 	"maps"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
@@ -66,7 +66,13 @@ func earlier(a, b *draft) int { return a.record.First.Compare(b.record.First) }
 func (d *draft) finish() *finding.Record {
 	r := &d.record
 	d.once.Do(func() {
-		sum := sha256.Sum256(fmt.Appendf(nil, "%q", []string{r.Node, d.subject + r.HostGeneration, string(r.Kind), r.Policy, string(r.Behavior), r.Target, string(r.Action)}))
+		// Receivers keep fingerprints, so this must stay what %q makes of a []string.
+		quoted := append(make([]byte, 0, 512), '[')
+		for _, part := range []string{r.Node, d.subject + r.HostGeneration, string(r.Kind), r.Policy, string(r.Behavior), r.Target, string(r.Action)} {
+			quoted = append(strconv.AppendQuote(quoted, part), ' ')
+		}
+		quoted[len(quoted)-1] = ']'
+		sum := sha256.Sum256(quoted)
 		r.Fingerprint, r.Process = hex.EncodeToString(sum[:16]), d.actor()
 	})
 	return r
@@ -85,9 +91,10 @@ func (c *command) become(p *finding.Process) {
 		return
 	}
 	c.hasher.Reset()
-	fmt.Fprintln(&c.hasher, p.UID, p.Path)
-	for _, arg := range p.Args {
-		fmt.Fprint(&c.hasher, arg, "\x00")
+	maphash.WriteComparable(&c.hasher, p.UID)
+	for _, part := range slices.Concat([]string{p.Path}, p.Args) {
+		_, _ = c.hasher.WriteString(part) // neither can fail
+		_ = c.hasher.WriteByte(0)
 	}
 	c.process, c.hash, c.actor = p, c.hasher.Sum64(), sync.OnceValue(p.Actor)
 }

@@ -118,7 +118,10 @@ func Gone(err error) bool {
 }
 
 // Conn carries whole messages, and descriptors with them.
-type Conn struct{ socket *net.UnixConn }
+type Conn struct {
+	socket           *net.UnixConn
+	encoded, control []byte // for Receive
+}
 
 func newConn(fd int) (Conn, error) {
 	file := os.NewFile(uintptr(fd), "helper")
@@ -132,7 +135,7 @@ func newConn(fd int) (Conn, error) {
 		conn.Close()
 		return Conn{}, fmt.Errorf("descriptor %d is not a Unix socket", fd)
 	}
-	return Conn{socket}, nil
+	return Conn{socket, make([]byte, maxMessage), make([]byte, unix.CmsgSpace(4*maxDescriptors))}, nil
 }
 
 // Close closes this end.
@@ -152,7 +155,7 @@ func Send[T comparable](c Conn, message T, fds ...int) error {
 	return err
 }
 
-// Receive waits for a message. The caller owns the descriptors that came with it.
+// Receive waits for a message, and is for one goroutine at a time. The caller owns the descriptors that came with it.
 func Receive[T comparable](ctx context.Context, c Conn) (message T, fds []int, err error) {
 	if err := c.socket.SetReadDeadline(time.Time{}); err != nil {
 		return message, nil, err
@@ -168,7 +171,7 @@ func Receive[T comparable](ctx context.Context, c Conn) (message T, fds []int, e
 		}
 	}()
 
-	encoded, control := make([]byte, maxMessage), make([]byte, unix.CmsgSpace(4*maxDescriptors))
+	encoded, control := c.encoded, c.control
 	n, controlLen, _, _, err := c.socket.ReadMsgUnix(encoded, control)
 	switch {
 	case errors.Is(err, os.ErrDeadlineExceeded):

@@ -10,7 +10,10 @@ import (
 	"github.com/sightline-runtime/sightline/internal/finding"
 )
 
-// stream writes JSON lines to standard output, one at a time since others may write there too.
+// atomicWrite is PIPE_BUF: the most that a pipe takes in one piece.
+const atomicWrite = 4096
+
+// stream writes JSON lines to standard output. Others may write there too, so lines go together only as far as that stays atomic.
 type stream struct {
 	out io.Writer
 	// torn is set if the last write ended within a line.
@@ -22,12 +25,18 @@ func (s *stream) Check() error { return nil }
 func (s *stream) Close() {}
 
 func (s *stream) Send(_ context.Context, records []*finding.Record) error {
+	lines := make([]byte, 0, atomicWrite)
 	for _, r := range records {
-		if err := writeLines(s.out, jsonLine(r), &s.torn); err != nil {
-			return err
+		line := jsonLine(r)
+		if len(lines) > 0 && len(lines)+len(line) >= atomicWrite {
+			if err := writeLines(s.out, lines, &s.torn); err != nil {
+				return err
+			}
+			lines = lines[:0]
 		}
+		lines = append(lines, line...)
 	}
-	return nil
+	return writeLines(s.out, lines, &s.torn)
 }
 
 // writeLines first ends a line that an earlier write left torn.
