@@ -42,7 +42,7 @@ func main() {
 	flag.StringVar(&opts.bin, "bin", "", "the folder with sightline, sightline-controller and probe")
 	flag.StringVar(&opts.chart, "chart", "charts/sightline", "the folder with the CRDs and the default rules")
 	flag.StringVar(&opts.profiles, "profiles", "", "a folder that gets the agent's heap and CPU profiles")
-	flag.DurationVar(&opts.length, "length", 30*time.Second, "how long to measure each size")
+	flag.DurationVar(&opts.length, "length", time.Minute, "how long to measure each size")
 	flag.DurationVar(&opts.churn, "churn", 0, "replace a pod every second for so long, and follow the memory instead")
 	flag.Parse()
 

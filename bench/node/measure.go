@@ -78,17 +78,16 @@ func (n *node) measure(ctx context.Context, figures *figure.Set) error {
 	if err != nil {
 		return err
 	}
-	allocationsBefore, _, heapErr := goHeap(ctx)
 	cpuBefore, cpuErr := n.cpu()
 	began := time.Now()
 	most, err := n.work(ctx, n.length, idle)
-	if err := errors.Join(heapErr, cpuErr, err); err != nil {
+	if err := errors.Join(cpuErr, err); err != nil {
 		return err
 	}
 	cpu, cpuErr := n.cpu()
 	elapsed := time.Since(began)
-	allocations, _, heapErr := goHeap(ctx)
 	writes, writesErr := n.server.Writes(began)
+	allocations, heapErr := n.allocationRate(ctx)
 	after, err := n.account(ctx, began)
 	if err := errors.Join(cpuErr, heapErr, writesErr, err); err != nil {
 		return err
@@ -111,11 +110,21 @@ func (n *node) measure(ctx context.Context, figures *figure.Set) error {
 	add("Resident", most.resident, figure.Mebibytes)
 	add("Anonymous", most.anonymous, figure.Mebibytes)
 	add("BPF maps", most.maps, figure.Mebibytes)
-	add("Allocations", (allocations-allocationsBefore)/elapsed.Seconds(), figure.PerSecond)
+	add("Allocations", allocations, figure.PerSecond)
 	add("Lost", dropped, figure.Events)
 	add("API writes", written/elapsed.Minutes(), figure.PerMinute)
 	add("Series", after.series, figure.Series)
 	return n.profile(ctx)
+}
+
+// allocationRate has a time of its own, because asking costs the agent a collection and many allocations. Those are taken off.
+func (n *node) allocationRate(ctx context.Context) (float64, error) {
+	first, _, firstErr := goHeap(ctx)
+	before, _, beforeErr := goHeap(ctx)
+	began := time.Now()
+	_, workErr := n.work(ctx, scrapeInterval, idle)
+	after, _, err := goHeap(ctx)
+	return (after - before - (before - first)) / time.Since(began).Seconds(), errors.Join(firstErr, beforeErr, workErr, err)
 }
 
 func (n *node) profile(ctx context.Context) error {
