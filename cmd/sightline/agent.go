@@ -8,6 +8,8 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"runtime"
+	"runtime/debug"
 	"slices"
 	"syscall"
 	"time"
@@ -21,6 +23,20 @@ import (
 	"github.com/sightline-runtime/sightline/internal/sink"
 	"github.com/sightline-runtime/sightline/internal/standalone"
 )
+
+// tuneRuntime changes what the environment does not set.
+func tuneRuntime() {
+	// Each core costs the runtime a cache and a collector, and each counter room for an exemplar.
+	const maxProcs = 4
+	if os.Getenv("GOMAXPROCS") == "" && runtime.GOMAXPROCS(0) > maxProcs {
+		runtime.GOMAXPROCS(maxProcs)
+	}
+	// Most of the heap lasts, and Go's default would double it.
+	const gcPercent = 50
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
+}
 
 func newAgentCommand() *cobra.Command {
 	var (
@@ -51,6 +67,7 @@ What it enforces stays in force when it ends: see "agent off" and "agent uninsta
 			case opts.Home == "":
 				return errors.New("the agent needs the namespace that Sightline is installed in: give --namespace, or set POD_NAMESPACE")
 			}
+			tuneRuntime()
 			opts.HostLearningPeriod = cmp.Or(opts.HostLearningPeriod, opts.LearningPeriod)
 			if shortest := min(opts.LearningPeriod, opts.HostLearningPeriod); shortest < time.Second {
 				return fmt.Errorf("a learning period must be at least 1s, not %v", shortest)
