@@ -112,11 +112,13 @@ func (s *Subject) closeNotes() (err error) {
 	return err
 }
 
-func (s *Subject) notes(stream Stream) (notes Notes, _ error) {
-	if s.tables[stream].isNoted() {
-		if err := s.kernel.maps.Maps["notebooks"].Lookup(s.notebook(stream), &notes); err != nil {
-			return notes, fmt.Errorf("read notes: %w", err)
-		}
+func (s *Subject) notes(stream Stream) (Notes, error) {
+	if !s.tables[stream].isNoted() {
+		return Notes{}, nil
+	}
+	var notes Notes
+	if err := s.kernel.maps.Maps["notebooks"].Lookup(s.notebook(stream), &notes); err != nil {
+		return Notes{}, fmt.Errorf("read notes: %w", err)
 	}
 	return notes, nil
 }

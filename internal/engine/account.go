@@ -94,9 +94,10 @@ func (b *books) post(s *Subject, tally bpf.Tally, read time.Time) {
 		lose(enforcement, coverage.UnobservedRoute, fresh.unresolved, unresolvedPath)
 	}
 	for _, kind := range []coverage.Kind{coverage.Observation, coverage.Enforcement} {
-		for _, loss := range losses(tally, last, s.rules.rests(s.key(coverage.Network, kind), coverage.DNSQuery)) {
-			lose(s.key(loss.behavior, kind), loss.reason, loss.count, loss.what)
-		}
+		eachLoss(&tally, &last, s.rules.rests(s.key(coverage.Network, kind), coverage.DNSQuery),
+			func(behavior coverage.Behavior, reason coverage.Reason, n uint64, what string) {
+				lose(s.key(behavior, kind), reason, n, what)
+			})
 	}
 
 	// Nothing tells when such a process ends, so the gap stays open.
@@ -109,39 +110,28 @@ func (b *books) post(s *Subject, tally bpf.Tally, read time.Time) {
 
 const unresolvedPath = "a file's path could not be resolved"
 
-// loss is operations of one behavior that the kernel could neither report nor refuse.
-type loss struct {
-	behavior coverage.Behavior
-	reason   coverage.Reason
-	count    uint64
-	what     string
-}
-
-// losses returns those between two tallies. If named is set, network rules go by what DNS teaches.
-func losses(now, last bpf.Tally, named bool) []loss {
+// eachLoss counts, by cause, the operations between two tallies that the kernel could neither report nor refuse.
+// If named is set, network rules go by what DNS teaches.
+func eachLoss(now, last *bpf.Tally, named bool, lose func(_ coverage.Behavior, _ coverage.Reason, count uint64, what string)) {
 	const busy, unreadQuestion = "too many operations were being judged at once", "a DNS question could not be followed"
 	unresolved := func(stream bpf.Stream) uint64 { return now.Unresolved[stream] - last.Unresolved[stream] }
 	unjudged := func(stream bpf.Stream) uint64 { return now.Unjudged[stream] - last.Unjudged[stream] }
-	all := []loss{
-		{coverage.Open, coverage.UnobservedRoute, unresolved(bpf.StreamOpen), unresolvedPath},
-		{coverage.Open, coverage.UnobservedRoute, now.RingOpens - last.RingOpens, "a file was opened through io_uring, which the tracepoint backend cannot see"},
-		{coverage.Exec, coverage.UnobservedRoute, unresolved(bpf.StreamExec), unresolvedPath},
-		{coverage.Link, coverage.UnobservedRoute, unresolved(bpf.StreamLink), unresolvedPath},
-		{coverage.Protocol, coverage.UnobservedRoute, unresolved(bpf.StreamProtocol), "a TLS ClientHello had no ALPN within the bytes that are inspected"},
-		{coverage.Protocol, coverage.UnobservedRoute, now.Older - last.Older, "a connection that is older than the rules sent data, and what it speaks is unknown"},
-		{coverage.DNS, coverage.UnobservedRoute, unresolved(bpf.StreamDNS), unreadQuestion},
-	}
+	lose(coverage.Open, coverage.UnobservedRoute, unresolved(bpf.StreamOpen), unresolvedPath)
+	lose(coverage.Open, coverage.UnobservedRoute, now.RingOpens-last.RingOpens, "a file was opened through io_uring, which the tracepoint backend cannot see")
+	lose(coverage.Exec, coverage.UnobservedRoute, unresolved(bpf.StreamExec), unresolvedPath)
+	lose(coverage.Link, coverage.UnobservedRoute, unresolved(bpf.StreamLink), unresolvedPath)
+	lose(coverage.Protocol, coverage.UnobservedRoute, unresolved(bpf.StreamProtocol), "a TLS ClientHello had no ALPN within the bytes that are inspected")
+	lose(coverage.Protocol, coverage.UnobservedRoute, now.Older-last.Older, "a connection that is older than the rules sent data, and what it speaks is unknown")
+	lose(coverage.DNS, coverage.UnobservedRoute, unresolved(bpf.StreamDNS), unreadQuestion)
 	for stream := range bpf.Streams {
-		all = append(all, loss{behaviorOf(stream), coverage.CapacityExceeded, unjudged(stream), busy})
+		lose(behaviorOf(stream), coverage.CapacityExceeded, unjudged(stream), busy)
 	}
 	if named {
-		all = append(all,
-			loss{coverage.Network, coverage.UnobservedRoute, unresolved(bpf.StreamNetwork), "a DNS answer could not be followed, so its names were not learned"},
-			loss{coverage.Network, coverage.CapacityExceeded, now.Unlearned - last.Unlearned, "there was no room to keep every name that a rule has for an address"},
-			loss{coverage.Network, coverage.UnobservedRoute, unresolved(bpf.StreamDNS), unreadQuestion},
-			loss{coverage.Network, coverage.CapacityExceeded, unjudged(bpf.StreamDNS), busy})
+		lose(coverage.Network, coverage.UnobservedRoute, unresolved(bpf.StreamNetwork), "a DNS answer could not be followed, so its names were not learned")
+		lose(coverage.Network, coverage.CapacityExceeded, now.Unlearned-last.Unlearned, "there was no room to keep every name that a rule has for an address")
+		lose(coverage.Network, coverage.UnobservedRoute, unresolved(bpf.StreamDNS), unreadQuestion)
+		lose(coverage.Network, coverage.CapacityExceeded, unjudged(bpf.StreamDNS), busy)
 	}
-	return all
 }
 
 // Escape is the cause of the gap that a subject has once a process has left its cgroup.

@@ -106,6 +106,9 @@ func (e *Engine) program(ctx context.Context, s *Subject, auditErr error) map[co
 	}
 	for _, hooks := range cgroupHooks() {
 		err := e.link(s, hooks)
+		if err == nil {
+			continue
+		}
 		for _, key := range s.rules.hookedBy(hooks) {
 			faults[key] = cmp.Or(faults[key], err)
 		}
@@ -114,6 +117,9 @@ func (e *Engine) program(ctx context.Context, s *Subject, auditErr error) map[co
 		faults[s.key(coverage.Open, coverage.Enforcement)], faults[s.key(coverage.Exec, coverage.Enforcement)] = e.checkGuard(ctx, s)
 	}
 	for _, key := range s.rules.keys {
+		if faults[key] == nil {
+			continue
+		}
 		for _, served := range s.rules.sharing(key) {
 			faults[served] = cmp.Or(faults[served], faults[key])
 		}

@@ -55,24 +55,28 @@ func (s *Screen) Before(next func(finding.Violation) bool, pod func(subject stri
 		if !slices.ContainsFunc(v.Verdicts, func(verdict finding.Verdict) bool { return verdict.Exception != "" || verdict.Filter != nil }) {
 			return next(v)
 		}
-		// The engine sends the same verdicts again with each count of repeats.
-		kept := slices.DeleteFunc(slices.Clone(v.Verdicts), func(verdict finding.Verdict) bool {
-			if verdict.Exception != "" {
-				s.hit(verdict, v.Count)
-				return true
-			}
-			if verdict.Filter == nil {
-				return false
-			}
-			passes, err := verdict.Filter.Passes(eventOf(v, verdict, pod(v.Subject)))
-			if err != nil {
-				s.fail(verdict, err)
-			}
-			return !passes
-		})
-		v.Verdicts = kept
-		return len(kept) == 0 || next(v)
+		v.Verdicts = s.sift(v, pod)
+		return len(v.Verdicts) == 0 || next(v)
 	}
+}
+
+// sift returns the verdicts that no exception or filter takes.
+func (s *Screen) sift(v finding.Violation, pod func(subject string) *policy.Pod) []finding.Verdict {
+	// The engine sends the same verdicts again with each count of repeats.
+	return slices.DeleteFunc(slices.Clone(v.Verdicts), func(verdict finding.Verdict) bool {
+		if verdict.Exception != "" {
+			s.hit(verdict, v.Count)
+			return true
+		}
+		if verdict.Filter == nil {
+			return false
+		}
+		passes, err := verdict.Filter.Passes(eventOf(v, verdict, pod(v.Subject)))
+		if err != nil {
+			s.fail(verdict, err)
+		}
+		return !passes
+	})
 }
 
 // watched returns the verdicts, with the answer of each watcher in its place.

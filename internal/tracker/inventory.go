@@ -44,6 +44,7 @@ type selectors struct{ policies, rules []string }
 // instance is one run of a container.
 type instance struct {
 	journal.Container
+	name        string // as a subject, once that has been asked for
 	cgroupsPath string
 	seen        time.Time
 	// exited is when it is said to have ended. One that has been found ends only when its cgroup is
@@ -68,7 +69,10 @@ func (p *pod) container(id string) *instance {
 }
 
 func (p *pod) subject(c *instance) string {
-	return workload.Subject{Namespace: p.Namespace, Pod: p.Name, Container: c.Name, ID: selection.ShortID(c.ID)}.String()
+	if c.name == "" {
+		c.name = workload.Subject{Namespace: p.Namespace, Pod: p.Name, Container: c.Name, ID: selection.ShortID(c.ID)}.String()
+	}
+	return c.name
 }
 
 func (p *pod) running() bool {

@@ -188,6 +188,7 @@ func (t *Tracker) spared() (map[uint64]bool, error) {
 // state returns what the next run needs.
 func (t *Tracker) state(pods []*pod, pending []coverage.Gap) *journal.State {
 	state := &journal.State{Boot: t.boot, OutOfTouch: t.contact.outOfTouch, NodeLabels: t.nodeLabels, Host: t.host != nil, Sensors: t.opts.Sensors.State()}
+	state.Policies, state.Pods = slices.Grow(state.Policies, len(t.policies)), slices.Grow(state.Pods, len(pods))
 	for _, d := range t.detections {
 		state.Rules = append(state.Rules, d.stored)
 	}
