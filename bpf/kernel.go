@@ -105,14 +105,15 @@ func (k *Kernel) createMaps(pins *Pins) (err error) {
 	common := k.copySpec("", nil)
 	common.Variables = nil
 	maps.DeleteFunc(common.Maps, func(name string, _ *ebpf.MapSpec) bool { return strings.HasPrefix(name, ".rodata") })
+	tallies, headers := plainShelves(common.Maps["tallies"]), plainShelves(common.Maps["tables"])
 	adopted := pins.adopt(common)
 	defer (&ebpf.Collection{Maps: adopted}).Close()
 	if k.maps, err = ebpf.NewCollectionWithOptions(common, ebpf.CollectionOptions{MapReplacements: adopted}); err != nil {
 		return fmt.Errorf("create maps: %w", err)
 	}
 
-	k.tallies = shelves[cTally]{what: "subjects", outer: k.maps.Maps["tallies"], spec: shelfSpec(common.Maps["tallies"])}
-	k.headers = shelves[cTable]{what: "rule tables", outer: k.maps.Maps["tables"], spec: shelfSpec(common.Maps["tables"])}
+	k.tallies = shelves[cTally]{what: "subjects", outer: k.maps.Maps["tallies"], spec: tallies}
+	k.headers = shelves[cTable]{what: "rule tables", outer: k.maps.Maps["tables"], spec: headers}
 
 	inner := &ebpf.MapSpec{Name: "barrier_inner", Type: ebpf.Array, KeySize: 4, ValueSize: 4, MaxEntries: 1}
 	if k.barrierInner, err = ebpf.NewMap(inner); err == nil {

@@ -22,10 +22,12 @@ type shelf struct {
 	id ebpf.MapID
 }
 
-// shelfSpec leaves out the types, which a plain array does not need.
-func shelfSpec(outer *ebpf.MapSpec) *ebpf.MapSpec {
-	inner := outer.InnerMap
-	return &ebpf.MapSpec{Name: outer.Name, Type: inner.Type, KeySize: inner.KeySize, ValueSize: inner.ValueSize, MaxEntries: inner.MaxEntries}
+// plainShelves takes the types out of a spec, and returns that of its shelves. Loading them for each would cost
+// memory, and Linux 6.1 takes no shelf without types where the spec had them.
+func plainShelves(outer *ebpf.MapSpec) *ebpf.MapSpec {
+	shelf := outer.InnerMap
+	shelf.Name, shelf.Key, shelf.Value = outer.Name, nil, nil
+	return shelf
 }
 
 func (s *shelves[V]) capacity() uint32 { return s.outer.MaxEntries() * s.spec.MaxEntries }
@@ -49,7 +51,10 @@ func (s *shelves[V]) grow() error {
 	}
 	var id ebpf.MapID
 	place := uint32(len(s.added))
-	if err := errors.Join(s.outer.Put(place, next), s.outer.Lookup(place, &id)); err != nil {
+	if err = s.outer.Put(place, next); err == nil {
+		err = s.outer.Lookup(place, &id)
+	}
+	if err != nil {
 		next.Close()
 		return err
 	}

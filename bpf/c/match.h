@@ -48,11 +48,10 @@ __noinline int find_rule(struct scratch *s, u64 lane0, u64 lane1, u32 form)
 
 // find_folders looks up the folders that end at some slashes in one word of the path.
 // s->match.hash holds the hash of the words before it.
-__noinline int find_folders(struct scratch *s, u32 index, u64 word, u64 slashes)
+__noinline int find_folders(struct scratch *s, const struct table *table, u32 index, u64 word, u64 slashes)
 {
 	const struct secret *keys = element(&secret, 0);
-	const struct table *table = s ? table_at(s->match.table) : NULL;
-	if (!keys || !table)
+	if (!s || !table || !keys)
 		return 0;
 	const u64 *key = keys->key[BOUND(index, PATH_WORDS - 1)];
 
@@ -92,11 +91,10 @@ __noinline int hash_name(struct scratch *s, u32 at)
 
 // scan_block hashes BLOCK_WORDS words of the target, and reports whether it ends among them. One loop
 // over a whole path would take the verifier several times as long, and bpf_loop costs a call a word.
-__noinline int scan_block(struct scratch *s, u32 first)
+__noinline int scan_block(struct scratch *s, const struct table *table, u32 first)
 {
 	const struct secret *keys = element(&secret, 0);
-	const struct table *table = s ? table_at(s->match.table) : NULL;
-	if (!keys || !table)
+	if (!s || !table || !keys)
 		return 1;
 	u64 start = BOUND(first, PATH_WORDS - BLOCK_WORDS);
 	const char *text = s->raw + BOUND(s->text.at, 8191) + 8 * start;
@@ -108,7 +106,7 @@ __noinline int scan_block(struct scratch *s, u32 first)
 		if (ends[i]) {
 			u64 slashes = zero_bytes(word ^ EVERY_BYTE('/')) & ~zero_bytes(EVERY_BYTE(ends[i]) & 0x8040201008040201);
 			if (slashes)
-				find_folders(s, start + i, word, slashes);
+				find_folders(s, table, start + i, word, slashes);
 		}
 		s->match.hash[0] += nh(word, keys->key[start + i][0]);
 		s->match.hash[1] += nh(word, keys->key[start + i][1]);
@@ -124,7 +122,7 @@ static __always_inline void scan_path(struct scratch *s, const struct table *tab
 	s->found = (struct rule){};
 	s->match.hash[0] = s->match.hash[1] = 0;
 #pragma nounroll
-	for (u32 first = 0; first < PATH_WORDS && !scan_block(s, first); first += BLOCK_WORDS)
+	for (u32 first = 0; first < PATH_WORDS && !scan_block(s, table, first); first += BLOCK_WORDS)
 		;
 
 	if (may_hold(table, s->match.hash[0], FORM_EXACT))
