@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"os"
 	"slices"
 	"time"
 
@@ -53,6 +54,12 @@ func measureOperations() (result, error) {
 	r := result{Costs: map[string]float64{}, Steady: map[string]float64{}, Reported: sittings * batches * openBatch}
 	medians, steadies := map[string][]float64{}, map[string][]float64{}
 	for range sittings {
+		// An open at the edge of a slab takes the allocator's slow way every time. One more open file moves that edge.
+		wedge, err := os.Open(scene.Variant(scene.ShortFile, 0))
+		if err != nil {
+			return r, err
+		}
+		defer wedge.Close()
 		for _, m := range operations() {
 			time.Sleep(settling)
 			times, err := m.time()
