@@ -3,6 +3,9 @@
 package main
 
 import (
+	"os"
+	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/sightline-runtime/sightline/bench/internal/figure"
@@ -30,5 +33,27 @@ func TestCountsStayWithinBudget(t *testing.T) {
 	}
 	if err := figures.Within(budgets); err != nil {
 		t.Error(err)
+	}
+}
+
+func TestAnAgentThatIsNotWorkingGivesNoFigures(t *testing.T) {
+	const runCommand = `while [ "$1" != -- ]; do shift; done; shift; `
+	for name, c := range map[string]struct{ agent, setup, want string }{
+		"it refuses nothing": {runCommand + `exec "$@"`, "tracepoint:1", "the policy is not in force"},
+		"it reports nothing": {`echo {} >"$7"; ` + runCommand + `exec "$@"`, "tracepoint:1:monitor", "events observed by tracepoint"},
+		"it is killed":       {runCommand + `"$@"; kill -KILL $$`, "tracepoint:1:monitor", "killed"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := rig{settings: settings{setups: c.setup}, root: "..", bin: t.TempDir()}
+			if err := os.WriteFile(filepath.Join(r.bin, "sightline"), []byte("#!/bin/sh\n"+c.agent), 0o700); err != nil {
+				t.Fatal(err)
+			}
+			if err := r.build(t.Context(), r.root, "./bench/probe"); err != nil {
+				t.Fatal(err)
+			}
+			if figures, err := r.parts()["wall"](t.Context()); len(figures) > 0 || err == nil || !strings.Contains(err.Error(), c.want) {
+				t.Errorf("got %d figures and %v; want %q", len(figures), err, c.want)
+			}
+		})
 	}
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/sightline-runtime/sightline/coverage"
 	"github.com/sightline-runtime/sightline/internal/finding"
+	"github.com/sightline-runtime/sightline/internal/screen"
 )
 
 func spooled(to *receiver, dir string) Sink {
@@ -274,6 +275,25 @@ func TestDamagedSpoolIsCounted(t *testing.T) {
 		defer b.stop()
 		pass(tick)
 		b.wantAccount(t, 0, Account{Produced: 3, Sent: 1, Dropped: 2})
+	})
+}
+
+// Most repeats stay in the kernel. These are the ones that do not, as of an exec or beyond a subject's budget.
+func TestARepeatAllocatesNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := start(Sink{Destination: &receiver{}, QueueSize: 10})
+		defer b.stop()
+		deliver := new(screen.Screen).Before(func(v finding.Violation) bool {
+			b.Publish(v)
+			return true
+		}, nil)
+		v := violation("p", "/bin/python", "python", "a.py")
+		deliver(v)
+		deliver(v)
+		pass(0)
+		if n := testing.AllocsPerRun(100, func() { deliver(v) }); n != 0 {
+			t.Errorf("a repeat makes %v allocations", n)
+		}
 	})
 }
 

@@ -30,6 +30,30 @@ func decodeLines(t *testing.T, lines string) (records []*finding.Record) {
 	return records
 }
 
+type writes []string
+
+func (w *writes) Write(p []byte) (int, error) {
+	*w = append(*w, string(p))
+	return len(p), nil
+}
+
+func TestStandardOutputGetsWholeLinesInAtomicWrites(t *testing.T) {
+	long := *samples()[0]
+	long.Target = strings.Repeat("x", 2*atomicWrite)
+	records := slices.Concat(slices.Repeat(samples(), 10), []*finding.Record{&long}, samples())
+	var got writes
+	must(t, (&stream{out: &got}).Send(t.Context(), records))
+	equal(t, "the lines", decodeLines(t, strings.Join(got, "")), records)
+	for _, write := range got {
+		if lines := strings.Count(write, "\n"); !strings.HasSuffix(write, "\n") || len(write) > atomicWrite && lines > 1 {
+			t.Errorf("a write of %d bytes has %d lines, and ends in %q", len(write), lines, write[len(write)-1])
+		}
+	}
+	if len(got) >= len(records) {
+		t.Errorf("%d records took %d writes", len(records), len(got))
+	}
+}
+
 func TestJSONFile(t *testing.T) {
 	path := t.TempDir() + "/findings"
 	const torn = `{"id":"cut by a cra`
