@@ -81,7 +81,7 @@ func (p *Pins) Release(cgroup uint64) error {
 		var err error
 		if len(s.cgroups) == 1 {
 			_ = s.disarm(cgroup) // this only makes it prompt: the kernel detaches unpinned links a little later
-			err = os.RemoveAll(string(s.set))
+			err = s.remove()
 		} else if err = s.disarm(cgroup); err == nil {
 			err = os.RemoveAll(s.cgroup(cgroup))
 		}
@@ -101,7 +101,7 @@ func (p *Pins) ReleaseAll() error {
 		for cgroup := range p.earlier[0].cgroups {
 			_ = p.earlier[0].disarm(cgroup) // as in Release
 		}
-		if err := os.RemoveAll(string(p.earlier[0].set)); err != nil {
+		if err := p.earlier[0].remove(); err != nil {
 			return err
 		}
 		p.earlier = p.earlier[1:]

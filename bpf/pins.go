@@ -59,6 +59,15 @@ func (s set) checkLayout() error {
 	return nil
 }
 
+// remove takes another layout's folder away with its last set.
+func (s set) remove() error {
+	err := os.RemoveAll(string(s))
+	if s.layout() != layout {
+		_ = unix.Rmdir(filepath.Dir(string(s))) // it fails while there are others
+	}
+	return err
+}
+
 // number is 0 for a folder that is not a set.
 func (s set) number() uint64 {
 	number, _ := strconv.ParseUint(filepath.Base(string(s)), 10, 64)
@@ -90,14 +99,14 @@ func OpenPins(root string) (*Pins, error) {
 		case err != nil:
 			errs = append(errs, err)
 		case len(earlier.cgroups) == 0:
-			errs = append(errs, os.RemoveAll(string(s)))
+			errs = append(errs, s.remove())
 		default:
 			p.earlier, errs = append(p.earlier, earlier), append(errs, s.checkLayout())
 		}
 	}
 	// The oldest was the last to be complete, and the newest have the newest rules.
 	for len(p.earlier) > int(maxEarlierSets) {
-		errs = append(errs, os.RemoveAll(string(p.earlier[1].set)))
+		errs = append(errs, p.earlier[1].remove())
 		p.earlier = slices.Delete(p.earlier, 1, 2)
 	}
 	p.own = set(filepath.Join(root, layout, strconv.FormatUint(number+1, 10)))

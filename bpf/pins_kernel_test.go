@@ -91,6 +91,10 @@ func TestEarlierSetsAreReadInEitherLayout(t *testing.T) {
 			if id := last.entry.Table[StreamOpen]; !sealed.unchanged(earlier, StreamOpen, id) || sealed.unchanged(earlier, StreamOpen, id-1) {
 				t.Error("its table is not told from its neighbour's")
 			}
+			must(t, pins.ReleaseAll())
+			if left, _ := filepath.Glob(root + "/v3"); left != nil {
+				t.Errorf("%s is left", left)
+			}
 		})
 	}
 }
