@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"os"
 	"slices"
 	"time"
 
@@ -52,32 +51,42 @@ func median(values []float64) float64 {
 
 func measureOperations() (result, error) {
 	r := result{Costs: map[string]float64{}, Steady: map[string]float64{}, Reported: sittings * batches * openBatch}
-	medians, steadies := map[string][]float64{}, map[string][]float64{}
+	sat := map[string][][]float64{}
 	for range sittings {
-		// An open at the edge of a slab takes the allocator's slow way every time. One more open file moves that edge.
-		wedge, err := os.Open(scene.Variant(scene.ShortFile, 0))
-		if err != nil {
-			return r, err
-		}
-		defer wedge.Close()
 		for _, m := range operations() {
 			time.Sleep(settling)
 			times, err := m.time()
 			if err != nil {
 				return r, fmt.Errorf("%s: %w", m.name, err)
 			}
-			// All but an open allocate much, and take the kernel's slow ways so often that only their least is steady.
-			steady := slices.Min(times)
-			if m.batch == openBatch {
-				steady = median(times)
-			}
-			medians[m.name], steadies[m.name] = append(medians[m.name], median(times)), append(steadies[m.name], steady)
+			sat[m.name] = append(sat[m.name], times)
 		}
 	}
-	for name := range medians {
-		r.Costs[name], r.Steady[name] = median(medians[name]), slices.Min(steadies[name])
+	for _, m := range operations() {
+		r.Steady[m.name] = m.steady(sat[m.name])
+		var medians []float64
+		for _, times := range sat[m.name] {
+			medians = append(medians, median(times))
+		}
+		r.Costs[m.name] = median(medians)
 	}
 	return r, nil
+}
+
+// steady takes the least of the batches, since the kernel's slow ways and Go's own threads get in the way of many. For
+// an open it does so for each file, and gives the median of those.
+func (m measured) steady(sittings [][]float64) float64 {
+	files := 1
+	if m.batch == openBatch {
+		files = scene.Variants
+	}
+	least := slices.Clone(sittings[0][:files])
+	for _, times := range sittings {
+		for i, time := range times {
+			least[i%files] = min(least[i%files], time)
+		}
+	}
+	return median(least)
 }
 
 func (m measured) time() ([]float64, error) {
