@@ -21,6 +21,8 @@ const (
 	settling = 30 * time.Millisecond
 	// noise is the share of an operation's instructions by which their count moves from run to run.
 	noise = 0.01
+	// threadSwitch is what an operation that waits for another process may or may not pay besides.
+	threadSwitch = 9000
 )
 
 type measured struct {
@@ -128,16 +130,20 @@ func countInstructions(ctx context.Context, setups []setup) (figures figure.Set,
 		if err != nil {
 			return nil, err
 		}
-		add := func(table string, r result) {
+		add := func(table string, r result, opensWait bool) {
 			for _, m := range operations() {
+				moves := noise * bare.Steady[m.name]
+				if m.name == "Exec" || opensWait && m.batch == openBatch {
+					moves = max(moves, threadSwitch)
+				}
 				figures = append(figures, figure.Figure{
 					Cell:  figure.Cell{Table: table, Row: s.String(), Column: m.name},
-					Value: r.Steady[m.name] - bare.Steady[m.name], Unit: figure.Instructions, Noise: noise * bare.Steady[m.name],
+					Value: r.Steady[m.name] - bare.Steady[m.name], Unit: figure.Instructions, Noise: moves,
 				})
 			}
 		}
-		add("Instructions added in a subject", inside)
-		add("Instructions added outside any subject", outside)
+		add("Instructions added in a subject", inside, s.backend == "tracepoint" && !s.monitor)
+		add("Instructions added outside any subject", outside, false)
 	}
 	return figures, nil
 }
