@@ -124,12 +124,12 @@ func TestACommandsFlowsAreSummedOverAnInterval(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := newBench(t, nil)
 		meter, began := b.cover("pod"), time.Now()
-		inbound := sent("[2001:db8::1]:8080", 3, "serve")
-		inbound.Direction = finding.Inbound
 		meter.Count([]watch.Usage{sent("192.0.2.1:443", 1, "probe")})
 		if early := b.after(30 * time.Second); len(early) > 0 || !b.Behind().Equal(began) || b.Work().Queued != 1 {
 			t.Errorf("half way it has reported %v, is behind since %v and has %+v", early, b.Behind(), b.Work())
 		}
+		inbound := sent("[2001:db8::1]:8080", 3, "serve")
+		inbound.Direction = finding.Inbound
 		meter.Count([]watch.Usage{sent("192.0.2.1:443", 2, "probe"), inbound})
 
 		got := b.after(30 * time.Second)
