@@ -6,7 +6,7 @@ source "${BASH_SOURCE[0]%/*}/lib.sh"
 # `go test` shows skips only with -v, so this trims what -v adds. With -v a test's messages are far from
 # its verdict, so the last of each one that failed are given again at the end.
 go_test() { # QUIET ARG...
-	local quiet=$1 line name=- skipped=() failed=()
+	local quiet=$1 line name=- message=0 skipped=() failed=()
 	local -A messages=()
 	# `make lint` vets. Here it would analyse every library again, for each build setting.
 	go test -v -vet=off "${@:2}" 2>&1 | {
@@ -14,12 +14,16 @@ go_test() { # QUIET ARG...
 			[[ ! $line =~ ---\ SKIP:\ (.*) ]] || skipped+=("  ${BASH_REMATCH[1]}")
 			[[ ! $line =~ ---\ FAIL:\ ([^ ]+) ]] || failed+=("${BASH_REMATCH[1]}")
 			[[ ! $line =~ ^===\ [A-Z]+\ +([^ ]+) ]] || name=${BASH_REMATCH[1]}
-			[[ ! $line =~ ^\ +[a-z0-9_]+\.go:[0-9]+: ]] || messages[$name]+=${line:0:400}$'\n'
+			if [[ $line =~ ^\ +[a-z0-9_]+\.go:[0-9]+: || $message == 1 && $line == '        '* ]]; then
+				message=1 messages[$name]+=${line:0:400}$'\n'
+			else
+				message=0
+			fi
 			[[ $line =~ $quiet ]] || printf '%s\n' "$line"
 		done
 		for name in "${failed[@]}"; do
 			echo "--- FAIL: $name"
-			printf '%s' "${messages[$name]:-}" | tail -n 12
+			printf '%s' "${messages[$name]:-}" | tail -n 60
 		done
 		((${#skipped[@]} == 0)) || die "FAIL: a test that cannot run must fail, but these were skipped:" "${skipped[@]}"
 	}

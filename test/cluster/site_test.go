@@ -218,7 +218,8 @@ func (s *site) watch(t *testing.T) {
 	})
 }
 
-// dump prints the end of each listing, and leaves out the findings.
+// dump prints the end of each listing, and leaves out the findings. It does not log, or it would push
+// the failure out of the messages that are repeated at the end of the run.
 func (s *site) dump(t *testing.T) {
 	for _, command := range []string{
 		"get pods --all-namespaces --output wide",
@@ -230,12 +231,12 @@ func (s *site) dump(t *testing.T) {
 	} {
 		output, _ := s.command(t, "", "kubectl", append(strings.Fields(command), "--request-timeout=20s")...)
 		lines := slices.DeleteFunc(strings.Split(output, "\n"), func(line string) bool { return strings.Contains(line, `"action":`) })
-		t.Logf("$ kubectl %s\n%s", command, strings.Join(lines[max(0, len(lines)-80):], "\n"))
+		fmt.Fprintf(t.Output(), "$ kubectl %s\n%s\n", command, strings.Join(lines[max(0, len(lines)-80):], "\n"))
 	}
 	ctx, cancel := lasting(t, time.Minute)
 	defer cancel()
 	for _, node := range s.Nodes {
 		output, err := node.Run(ctx, nil, "uptime; tail -n 8 /var/log/kubelet.log /var/log/containerd.log | cut -c 1-300")
-		t.Logf("%s:\n%s", node.Name, cmp.Or(output, fmt.Sprint(err)))
+		fmt.Fprintf(t.Output(), "%s:\n%s\n", node.Name, cmp.Or(output, fmt.Sprint(err)))
 	}
 }
