@@ -19,10 +19,10 @@ const (
 	sealPrefix = "seal-"
 	sealRules  = sealPrefix + "rules-%d-%x" // a stream, and the digest of its table
 	sealOpened = sealPrefix + "opened-%d"   // when the set's process began
-	sealBroken = sealPrefix + "broken-%d"   // when the subject was last found unenforced
+	sealBroken = sealPrefix + "broken-%d"   // when the subject's enforcement was last mended
 )
 
-// Broken notes, for the next seal, that the subject's rules have just been found not to be in force.
+// Broken notes, for the next seal, that the subject's rules have not been in force until now.
 func (s *Subject) Broken() {
 	s.kernel.mu.Lock()
 	defer s.kernel.mu.Unlock()

@@ -35,9 +35,15 @@ func (e *Engine) audit(ctx context.Context) {
 		}
 	}
 
+	// `agent off` takes every subject out of the maps, at a time that the switch's own gap has.
+	wasOff := e.foundOff
+	e.foundOff = e.switchedOff() != nil
+
 	e.pinShared()
 	for _, s := range e.subjects {
-		if damage := damaged[s.armed]; damage != nil {
+		if damage := damaged[s.armed]; damage != nil && wasOff {
+			s.breakSeal()
+		} else if damage != nil {
 			e.recordDamage(s, s.rules.keys, damage)
 		}
 		for _, hooks := range cgroupHooks() {
@@ -61,10 +67,10 @@ func (s *Subject) vanished() bool {
 
 // recordDamage gives some keys a gap that starts at the last good audit.
 func (e *Engine) recordDamage(s *Subject, keys []coverage.Key, damage error) {
-	s.breakSeal()
 	for _, key := range keys {
 		e.raise(s, key, fmt.Errorf("the audit found that %w", damage))
 	}
+	s.breakSeal()
 }
 
 // review programs a subject, and confirms each of its keys or raises a gap on it.

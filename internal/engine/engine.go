@@ -80,6 +80,7 @@ type Engine struct {
 	wanted   []coverage.Behavior // as given to Want
 	bindings bpf.Binding
 	unheld   bool // the last call of Hold failed
+	foundOff bool // by the last audit
 	pinErr   error
 }
 

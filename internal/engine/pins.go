@@ -34,10 +34,23 @@ func (e *Engine) pin(s *Subject) {
 }
 
 // breakSeal keeps the next process from taking mended pins for pins that have held, should this one
-// end before its gap is in the journal.
+// end before its gap is in the journal. The ledger must have the gap already: the seal says that a
+// journal which was taken from the ledger after now has it too.
 func (s *Subject) breakSeal() {
 	if s.armed != nil {
 		s.armed.Broken()
+	}
+}
+
+// breakSeals comes before a source is pinned, for the subjects that went unenforced without it.
+func (e *Engine) breakSeals(source coverage.Source) {
+	for _, s := range e.subjects {
+		if slices.ContainsFunc(s.rules.keys, func(key coverage.Key) bool {
+			return key.Kind == coverage.Enforcement && s.rules.rests(key, source)
+		}) {
+			s.breakSeal()
+			e.pin(s)
+		}
 	}
 }
 

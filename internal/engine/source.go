@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -92,6 +91,7 @@ func (a *attachment) load() (err error) {
 
 	e.mu.Lock()
 	e.attached[a.source], a.loaded = a, time.Now()
+	e.breakSeals(a.source)
 	if a.hooks == bpf.Traffic {
 		e.metering = newMetering()
 	}
@@ -173,13 +173,6 @@ func (a *attachment) Close() error {
 
 	e.checkMisses(a)
 	delete(e.attached, a.source)
-	for _, s := range e.subjects {
-		if a.proved.Load() && slices.ContainsFunc(s.rules.keys, func(key coverage.Key) bool {
-			return key.Kind == coverage.Enforcement && s.rules.rests(key, a.source)
-		}) {
-			s.breakSeal()
-		}
-	}
 	links := []*bpf.Links{a.programs.Links()}
 	for hooks := range a.perCgroup() {
 		for _, s := range e.everySubject() {

@@ -36,7 +36,7 @@ type Journal struct {
 
 	mu    sync.Mutex
 	state *State
-	alive time.Time
+	reach Reach
 	err   error
 }
 
@@ -71,30 +71,31 @@ func (j *Journal) Close() { j.folder.Close() }
 
 func (j *Journal) file(name string) string { return filepath.Join(j.folder.Name(), name) }
 
-// Load returns what the last agent left, and the time up to which that accounts for the node. Both
+// Load returns what the last agent left, and how far that accounts for the node. Both
 // are zero if there was none. A journal that is damaged, or of a later version, is set aside: the
-// error says so, the state is zero, and the time is that from which the journal had something to tell.
-func (j *Journal) Load() (state State, alive time.Time, _ error) {
+// error says so, the state is zero, and Alive is the time from which the journal had something to tell.
+func (j *Journal) Load() (state State, _ Reach, _ error) {
 	stamp, back := j.readStamp()
 	file, err := os.Open(j.file(stateFile))
 	switch {
-	case errors.Is(err, fs.ErrNotExist) && stamp.alive.IsZero():
-		return State{}, time.Time{}, nil
+	case errors.Is(err, fs.ErrNotExist) && stamp.Alive.IsZero():
+		return State{}, Reach{}, nil
 	case errors.Is(err, fs.ErrNotExist):
-		return State{}, stamp.owed(), fmt.Errorf("the journal is missing: %w", err)
+		return State{}, Reach{Alive: stamp.owed()}, fmt.Errorf("the journal is missing: %w", err)
 	case err == nil:
 		defer file.Close()
 		state, err = decode(io.LimitReader(file, maxSize))
 	}
 	if err != nil {
-		return State{}, cmp.Or(stamp.owed(), j.made()), stored.SetAside("the journal", j.file(stateFile), err)
+		return State{}, Reach{Alive: cmp.Or(stamp.owed(), j.made())}, stored.SetAside("the journal", j.file(stateFile), err)
 	}
 	for i, g := range state.Gaps {
 		if g.End.IsZero() {
 			state.Gaps[i].Start = g.Start.Add(-back)
 		}
 	}
-	return state, cmp.Or(stamp.alive, state.Alive), nil
+	alive := cmp.Or(stamp.Alive, state.Alive)
+	return state, Reach{Alive: alive, Taken: cmp.Or(stamp.Taken, alive)}, nil
 }
 
 func decode(r io.Reader) (State, error) {
@@ -116,12 +117,12 @@ func decode(r io.Reader) (State, error) {
 	return state, err
 }
 
-// Save asks for a state to be stored, as accounting for the node up to alive. It does not wait, and
+// Save asks for a state to be stored, with its reach. It does not wait, and
 // keeps the state, which must not be changed. It returns the error of the last attempt to store one.
-func (j *Journal) Save(state *State, alive time.Time) error {
+func (j *Journal) Save(state *State, reach Reach) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.state, j.alive = state, alive
+	j.state, j.reach = state, reach
 	select {
 	case j.wake <- struct{}{}:
 	default:
@@ -140,17 +141,17 @@ func (j *Journal) Run(ctx context.Context) error {
 			done = true
 		}
 		j.mu.Lock()
-		state, alive := j.state, j.alive
+		state, reach := j.state, j.reach
 		j.mu.Unlock()
 
 		// The time moves on only over a stored state, so a failure makes the next AgentDown gap longer.
 		var err error
 		if !reflect.DeepEqual(state, written) {
-			if err = j.store(*state, alive); err == nil {
+			if err = j.store(*state, reach.Alive); err == nil {
 				written = state
 			}
 		}
-		if next := newStamp(state, alive); err == nil && next != stamped {
+		if next := newStamp(state, reach); err == nil && next != stamped {
 			if err = j.writeStamp(next); err == nil {
 				stamped = next
 			}

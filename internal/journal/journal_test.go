@@ -47,10 +47,10 @@ func flush(j *Journal) error {
 // The samples stand for what users have on their nodes, and must never be changed.
 func TestVersion1OpensWhole(t *testing.T) {
 	for _, sample := range []string{"testdata/v1", "testdata/v1-sensors", "testdata/v1-standalone"} {
-		state, alive, err := openCopy(t, sample).Load()
+		state, reach, err := openCopy(t, sample).Load()
 		must(t, err)
-		if want := time.Date(2026, 1, 1, 10, 0, 5, 0, time.UTC); !alive.Equal(want) {
-			t.Errorf("%s: alive = %v, want %v", sample, alive, want)
+		if want := time.Date(2026, 1, 1, 10, 0, 5, 0, time.UTC); reach != (Reach{want, want}) {
+			t.Errorf("%s: reach = %v, want %v", sample, reach, want)
 		}
 		encoded, err := json.Marshal(state)
 		must(t, err)
@@ -60,51 +60,53 @@ func TestVersion1OpensWhole(t *testing.T) {
 
 func TestALostJournalOwesAllThatItHeld(t *testing.T) {
 	j := openSample(t)
-	state, alive, err := j.Load()
+	state, reach, err := j.Load()
 	must(t, err)
 	for _, damage := range []func(string) error{os.Remove, func(name string) error { return os.Truncate(name, 100) }} {
-		must(t, j.Save(&state, alive))
+		must(t, j.Save(&state, reach))
 		must(t, flush(j))
 		must(t, damage(j.file(stateFile)))
-		if _, since, err := j.Load(); err == nil || !since.Equal(state.Gaps[0].Start) {
+		if _, since, err := j.Load(); err == nil || !since.Alive.Equal(state.Gaps[0].Start) {
 			t.Errorf("it accounts up to %v, with the error %v; want the start of its gap, %v", since, err, state.Gaps[0].Start)
 		}
 	}
 
 	must(t, errors.Join(os.WriteFile(j.file(stateFile), nil, 0o600), os.WriteFile(j.file(aliveFile), nil, 0o600)))
-	if _, since, err := j.Load(); err == nil || since.IsZero() || since.After(time.Now()) {
+	if _, since, err := j.Load(); err == nil || since.Alive.IsZero() || since.Alive.After(time.Now()) {
 		t.Errorf("with both files damaged, it accounts up to %v, with the error %v", since, err)
 	}
 }
 
 func TestWhatIsSavedIsLoaded(t *testing.T) {
 	j := openSample(t)
-	state, alive, err := j.Load()
+	state, reach, err := j.Load()
 	must(t, err)
-	state.Pods[0].Name, state.Alive = "other", alive.Add(time.Hour)
-	must(t, j.Save(&state, state.Alive))
+	state.Pods[0].Name, state.Alive = "other", reach.Alive.Add(time.Hour)
+	saved := Reach{state.Alive, state.Alive.Add(time.Minute)}
+	must(t, j.Save(&state, saved))
 	must(t, flush(j))
-	got, alive, err := j.Load()
-	if diff := cmp.Diff(state, got); diff != "" || err != nil || !alive.Equal(state.Alive) {
-		t.Errorf("alive = %v, %v; state (-saved +loaded):\n%s", alive, err, diff)
+	got, reach, err := j.Load()
+	if diff := cmp.Diff(state, got); diff != "" || err != nil || reach != saved {
+		t.Errorf("reach = %v, %v; state (-saved +loaded):\n%s", reach, err, diff)
 	}
 
 	must(t, os.WriteFile(j.file(aliveFile), []byte("2026-0"), 0o600))
-	if _, alive, err := j.Load(); err != nil || !alive.Equal(state.Alive) {
-		t.Errorf("with its time cut short, alive = %v, %v", alive, err)
+	if _, reach, err := j.Load(); err != nil || reach != (Reach{state.Alive, state.Alive}) {
+		t.Errorf("with its time cut short, reach = %v, %v", reach, err)
 	}
 }
 
 func TestTimeStandsStillWhileTheStateCannotBeStored(t *testing.T) {
 	j := openSample(t)
 	_, before, _ := j.Load()
+	later := Reach{before.Alive.Add(time.Hour), before.Taken.Add(time.Hour)}
 	must(t, os.Mkdir(j.file(stateFile+".new"), 0o700))
-	must(t, j.Save(&State{}, before.Add(time.Hour)))
-	if flush(j) == nil || j.Save(&State{}, before.Add(time.Hour)) == nil {
+	must(t, j.Save(&State{}, later))
+	if flush(j) == nil || j.Save(&State{}, later) == nil {
 		t.Error("the failure was not returned")
 	}
-	if state, alive, err := j.Load(); err != nil || !alive.Equal(before) || len(state.Gaps) != 1 {
-		t.Errorf("the journal holds %d gaps up to %v, %v; want what it held", len(state.Gaps), alive, err)
+	if state, reach, err := j.Load(); err != nil || reach != before || len(state.Gaps) != 1 {
+		t.Errorf("the journal holds %d gaps up to %v, %v; want what it held", len(state.Gaps), reach, err)
 	}
 }
 
@@ -117,9 +119,9 @@ func TestUnreadableJournalIsSetAside(t *testing.T) {
 		{`{"version":2,"pods":7}`, "format version 2"},
 	} {
 		must(t, os.WriteFile(j.file(stateFile), []byte(c.content), 0o600))
-		state, alive, err := j.Load()
-		if err == nil || !strings.Contains(err.Error(), c.want) || state.Pods != nil || alive.IsZero() {
-			t.Fatalf("%s gave %+v up to %v, %v", c.content, state, alive, err)
+		state, reach, err := j.Load()
+		if err == nil || !strings.Contains(err.Error(), c.want) || state.Pods != nil || reach.Alive.IsZero() {
+			t.Fatalf("%s gave %+v up to %v, %v", c.content, state, reach, err)
 		}
 		aside, _ := filepath.Glob(j.file(stateFile + ".2*"))
 		if kept, _ := os.ReadFile(aside[len(aside)-1]); string(kept) != c.content || len(aside) > 3 {
@@ -163,7 +165,7 @@ func FuzzDecode(f *testing.F) {
 func TestAClockThatWasSetBackLosesNoTime(t *testing.T) {
 	j := openSample(t)
 	alive := time.Now().Add(time.Hour - time.Minute)
-	must(t, j.Save(&State{Gaps: []Gap{{Start: alive.Add(-time.Minute)}}}, alive))
+	must(t, j.Save(&State{Gaps: []Gap{{Start: alive.Add(-time.Minute)}}}, Reach{alive, alive.Add(time.Second)}))
 	must(t, flush(j))
 	stamp, err := os.ReadFile(j.file(aliveFile))
 	must(t, err)
@@ -173,10 +175,13 @@ func TestAClockThatWasSetBackLosesNoTime(t *testing.T) {
 
 	state, loaded, err := j.Load()
 	must(t, err)
-	if back := alive.Sub(loaded); back < time.Hour || back > time.Hour+2*time.Second {
+	if back := alive.Sub(loaded.Alive); back < time.Hour || back > time.Hour+2*time.Second {
 		t.Errorf("the last sign of life is dated %s earlier, want an hour", back)
 	}
-	if open := loaded.Sub(state.Gaps[0].Start); open.Round(time.Second) != time.Minute {
+	if lag := loaded.Taken.Sub(loaded.Alive); lag != time.Second {
+		t.Errorf("the gaps were taken %s after that, want a second", lag)
+	}
+	if open := loaded.Alive.Sub(state.Gaps[0].Start); open.Round(time.Second) != time.Minute {
 		t.Errorf("the gap had been open for %s, want a minute", open)
 	}
 }

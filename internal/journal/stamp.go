@@ -13,17 +13,33 @@ import (
 )
 
 const (
-	// aliveFile has a line for each time of a stamp, then one with the time of the boot by the same clock,
-	// and one with the boot's id. It is rewritten in place, which needs no free space.
+	// aliveFile has a line each for Alive, first, the time of the boot by the same clock, the boot's id,
+	// and Taken. It is rewritten in place, which needs no free space.
 	aliveFile   = "alive"
 	stampLayout = "2006-01-02T15:04:05.000000Z"
 )
 
-// stamp is the interval that the journal tells of. It is kept apart so that it outlasts damage to that.
-type stamp struct{ alive, first time.Time }
+// Reach says how far a journal accounts for the node.
+type Reach struct {
+	// Alive is the time up to which every operation was reported or is in a gap.
+	Alive time.Time
+	// Taken is when the gaps were read from the ledger. Alive lags behind it while findings wait to be sent.
+	Taken time.Time
+}
 
-func newStamp(state *State, alive time.Time) stamp {
-	s := stamp{alive, alive}
+// Past returns the reach as [instant.Past] does a time.
+func (r Reach) Past(now time.Time) Reach {
+	return Reach{instant.Past(r.Alive, now), instant.Past(r.Taken, now)}
+}
+
+// stamp is the interval that the journal tells of. It is kept apart so that it outlasts damage to that.
+type stamp struct {
+	Reach
+	first time.Time
+}
+
+func newStamp(state *State, reach Reach) stamp {
+	s := stamp{reach, reach.Alive}
 	if state == nil {
 		return s
 	}
@@ -38,13 +54,13 @@ func newStamp(state *State, alive time.Time) stamp {
 }
 
 // owed returns since when nothing is known if the journal is lost.
-func (s stamp) owed() time.Time { return instant.First(s.first, s.alive) }
+func (s stamp) owed() time.Time { return instant.First(s.first, s.Alive) }
 
 // readStamp gives zero for a time that is missing or damaged. If the clock has been set back since the
 // stamp was written, so are its times, and back says by how much.
 func (j *Journal) readStamp() (s stamp, back time.Duration) {
 	content, _ := os.ReadFile(j.file(aliveFile))
-	var lines [4]string
+	var lines [5]string
 	copy(lines[:], strings.Split(string(content), "\n"))
 	if then, err := time.Parse(stampLayout, lines[2]); err == nil && lines[3] == host.BootID() {
 		back = instant.SetBack(0, booted().Sub(then))
@@ -56,7 +72,7 @@ func (j *Journal) readStamp() (s stamp, back time.Duration) {
 		}
 		return t.Add(-back)
 	}
-	return stamp{read(lines[0]), read(lines[1])}, back
+	return stamp{Reach{Alive: read(lines[0]), Taken: read(lines[4])}, read(lines[1])}, back
 }
 
 func booted() time.Time { return time.Now().Round(0).Add(-host.Uptime()) }
@@ -66,11 +82,9 @@ func (j *Journal) writeStamp(s stamp) error {
 	if err != nil {
 		return err
 	}
-	var content strings.Builder
-	for _, t := range []time.Time{instant.Redate(s.alive, time.Time{}), instant.Redate(s.first, time.Time{}), booted()} {
-		content.WriteString(t.UTC().Format(stampLayout) + "\n")
-	}
-	n, err := file.WriteString(content.String() + host.BootID() + "\n")
+	format := func(t time.Time) string { return instant.Redate(t, time.Time{}).UTC().Format(stampLayout) }
+	lines := []string{format(s.Alive), format(s.first), format(booted()), host.BootID(), format(s.Taken)}
+	n, err := file.WriteString(strings.Join(lines, "\n") + "\n")
 	return errors.Join(err, file.Truncate(int64(n)), file.Close())
 }
 

@@ -52,16 +52,16 @@ func newest(gaps []coverage.Gap) []coverage.Gap {
 
 // restore reads the journal and the folder, and finds out what the last run's pins have done since.
 func (m *machine) restore(pins *bpf.Pins) {
-	state, alive, err := m.journal.Load()
+	state, reach, err := m.journal.Load()
 	if err != nil {
 		m.warnings = append(m.warnings, err.Error())
 	}
 	m.sensors.Resume(state.Sensors)
-	p := &m.past
-	p.alive, p.rebooted, p.inheriting = instant.Past(alive, time.Now()), state.Boot != "" && state.Boot != host.BootID(), true
+	p, reach := &m.past, reach.Past(time.Now())
+	p.alive, p.rebooted, p.inheriting = reach.Alive, state.Boot != "" && state.Boot != host.BootID(), true
 	p.last, p.lost = *cmp.Or(state.Standalone, &journal.Standalone{}), err
 	if !p.rebooted {
-		p.legacy = pins.Legacy(p.last.Cgroup, p.alive)
+		p.legacy = pins.Legacy(p.last.Cgroup, reach.Taken)
 	}
 	// What was open then is AgentDown from there on.
 	for _, stored := range state.Gaps {

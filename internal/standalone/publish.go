@@ -17,6 +17,7 @@ import (
 	"github.com/sightline-runtime/sightline/internal/baseline"
 	"github.com/sightline-runtime/sightline/internal/engine"
 	"github.com/sightline-runtime/sightline/internal/instant"
+	"github.com/sightline-runtime/sightline/internal/journal"
 	"github.com/sightline-runtime/sightline/internal/text"
 	"github.com/sightline-runtime/sightline/internal/workload"
 )
@@ -32,7 +33,7 @@ func (m *machine) publish() {
 		}
 	}
 	gaps = newest(append(gaps, m.past.gaps...))
-	journalErr := m.journal.Save(m.state(gaps), m.engine.Accounted(progress))
+	journalErr := m.journal.Save(m.state(gaps), journal.Reach{Alive: m.engine.Accounted(progress), Taken: read})
 	m.progress.Store(new(instant.Latest(progress, *m.progress.Load())))
 
 	status := m.describe(statuses)

@@ -74,6 +74,7 @@ type node struct {
 	period   time.Duration // of learning
 	host     func() engine.SubjectOptions
 	sensors  func() []sensor.Sensor
+	volatile func() time.Time
 	shells   map[string]*shell // the collector would close their input
 
 	*Tracker
@@ -122,7 +123,7 @@ func (n *node) startAgent() {
 	sensors := sensor.NewSet(n.ledger, n.sensors())
 	e := engine.New(engine.Options{
 		Ledger: n.ledger, Pins: pins, Deliver: new(screen.Screen).Before(n.deliver, func(subject string) *policy.Pod { return n.Pod(subject) }),
-		CanaryCgroup: func() (cgroup.Group, error) { return n.root.Child("canary"), nil }, Sensors: sensors.Sources(),
+		CanaryCgroup: func() (cgroup.Group, error) { return n.root.Child("canary"), nil }, Sensors: sensors.Sources(), Volatile: n.volatile,
 	})
 	log := slog.New(slog.DiscardHandler)
 	school := learning.Open(learning.Options{Dir: filepath.Join(n.state, "baselines"), Node: "here", Period: n.period, HostPeriod: n.period, Log: log})

@@ -32,11 +32,12 @@ func (t *Tracker) restore() {
 	for _, part := range []string{apiServer, runtime} {
 		t.opts.Ledger.Expect(nodeKey(part))
 	}
-	state, alive, err := t.opts.Journal.Load()
+	state, reach, err := t.opts.Journal.Load()
 	if err != nil {
 		t.opts.Warnings = append(t.opts.Warnings, err.Error())
 	}
-	alive = instant.Past(alive, t.began)
+	reach = reach.Past(t.began)
+	alive := reach.Alive
 	t.earlier = earlierRun{alive, state.Boot != "" && state.Boot != t.boot, state.Host, map[*instance]bpf.Legacy{}, err}
 	t.opts.Sensors.Resume(state.Sensors)
 	t.contact.outOfTouch = cmp.Or(state.OutOfTouch, alive)
@@ -58,7 +59,7 @@ func (t *Tracker) restore() {
 			restored := &instance{Container: c, seen: t.began}
 			p.containers = append(p.containers, restored)
 			if c.Ended.IsZero() && !t.earlier.rebooted {
-				t.earlier.legacies[restored] = t.opts.Pins.Legacy(c.Cgroup, alive)
+				t.earlier.legacies[restored] = t.opts.Pins.Legacy(c.Cgroup, reach.Taken)
 			}
 		}
 		p.Containers, t.pods[p.UID] = nil, p

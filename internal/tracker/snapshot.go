@@ -14,6 +14,7 @@ import (
 	"github.com/sightline-runtime/sightline/coverage"
 	"github.com/sightline-runtime/sightline/internal/backlog"
 	"github.com/sightline-runtime/sightline/internal/engine"
+	"github.com/sightline-runtime/sightline/internal/journal"
 	"github.com/sightline-runtime/sightline/internal/selection"
 	"github.com/sightline-runtime/sightline/internal/text"
 	"github.com/sightline-runtime/sightline/internal/workload"
@@ -79,7 +80,8 @@ func (t *Tracker) publish(progress time.Time) {
 	if report.Discovery = v1alpha1.DiscoveryPodWatch; t.contact.runtimeUp {
 		report.Discovery = v1alpha1.DiscoveryNRI
 	}
-	report.Warnings = t.reportWarnings(t.opts.Journal.Save(t.state(pods, pending), t.opts.Engine.Accounted(progress)))
+	reach := journal.Reach{Alive: t.opts.Engine.Accounted(progress), Taken: read}
+	report.Warnings = t.reportWarnings(t.opts.Journal.Save(t.state(pods, pending), reach))
 	t.project(read, pods, report)
 
 	t.snapshot.Store(snapshot)

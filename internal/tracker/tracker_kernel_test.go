@@ -240,19 +240,10 @@ func TestWhatCannotBeFoundStaysInTheDenominator(t *testing.T) {
 }
 
 func TestOffSwitch(t *testing.T) {
-	n := newNode(t)
-	n.startAgent()
-	n.deny("a", "127.0.0.1:1")
-	s := n.launch("s", true)
-	n.sync()
-
-	n.opts.Engine.SwitchOff(&coverage.Cause{Reason: coverage.SwitchedOff})
-	must(t, n.opts.Engine.Round(t.Context()))
-	n.await("the switch", func(r *v1alpha1.NodeReport) bool { return r.Reason == coverage.SwitchedOff && !s.refused(1) })
-	n.opts.Engine.SwitchOff(nil)
-	n.await("that all is well", func(r *v1alpha1.NodeReport) bool { return r.State == coverage.Covered })
-	n.stop()
-	s.wantRefused(1)
+	pod := newNode(t).guardedPod()
+	pod.switchOffAndOn(func() {})
+	pod.stop()
+	pod.wantRefused(1)
 }
 
 func TestOnlyARuntimesSetUpGoesUnjudged(t *testing.T) {
