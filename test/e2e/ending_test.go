@@ -72,13 +72,13 @@ func testEnding(t *testing.T, m machine) {
 		{"run-is-killed", func(s liveRun) { s.kill(s.Process.Pid) }},
 		{"its-group-is-killed", func(s liveRun) { s.kill(-s.Process.Pid) }},
 		{"its-guardian-is-killed-first", func(s liveRun) {
-			first := s.guardian()
+			first := s.helper("sl-guardian")
 			if first == 0 {
 				s.t.Fatal("there is no guardian")
 			}
 			must(s.t, unix.Kill(first, unix.SIGKILL))
 			await(s.t, "a new guardian to hold the links", func() bool {
-				next := s.guardian()
+				next := s.helper("sl-guardian")
 				return next != 0 && next != first && len(linksOf(s.t, next)) > 0
 			})
 			s.kill(s.Process.Pid)
@@ -116,13 +116,13 @@ func (s liveRun) kill(pid int) {
 	}
 }
 
-// guardian returns the pid of the run's guardian, or 0 if it has none now.
-func (s liveRun) guardian() int {
-	for member := range strings.FieldsSeq(readFile(s.t, filepath.Join(string(s.cgroup), "cgroup.procs"))) {
+// helper returns the pid of one of the run's helpers, or 0 if it has none now.
+func (inv *invocation) helper(role string) int {
+	for member := range strings.FieldsSeq(readFile(inv.t, filepath.Join(string(inv.cgroup), "cgroup.procs"))) {
 		argv, _ := os.ReadFile("/proc/" + member + "/cmdline") // the process may be gone by now
-		if strings.HasPrefix(string(argv), "sl-guardian\x00") {
+		if strings.HasPrefix(string(argv), role+"\x00") {
 			pid, err := strconv.Atoi(member)
-			must(s.t, err)
+			must(inv.t, err)
 			return pid
 		}
 	}

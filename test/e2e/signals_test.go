@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
@@ -18,7 +19,8 @@ import (
 const (
 	escape = "\x1b["
 	// lastSignal ends printSignals. `run` passes signals on in order, so any duplicate comes before it.
-	lastSignal = unix.SIGWINCH
+	lastSignal  = unix.SIGWINCH
+	signalsSent = 3
 )
 
 // printSignals prints the name of each signal that it gets.
@@ -45,7 +47,7 @@ func checkDeliveredOnce(inv *invocation, sent syscall.Signal, send func() error)
 	want := "ready\n"
 	arrived := func() bool { return len(inv.stdout()) >= len(want) }
 	await(t, "the command to start", arrived)
-	for range 3 {
+	for range signalsSent {
 		must(t, send())
 		want += sent.String() + "\n"
 		await(t, "the command to get the signal", arrived)
@@ -84,18 +86,48 @@ func openTerminal(t *testing.T) (keyboard, terminal *os.File) {
 	return keyboard, terminal
 }
 
+// whileStopped returns a send that keeps a process stopped from the first signal until well after the last.
+func whileStopped(t *testing.T, find func() int, send func() error) func() error {
+	var pid, sent int
+	return func() error {
+		if sent++; sent == 1 {
+			if pid = find(); pid == 0 {
+				t.Fatal("there is no such process")
+			}
+			must(t, unix.Kill(pid, unix.SIGSTOP))
+		}
+		must(t, send())
+		if sent < signalsSent {
+			return nil
+		}
+		time.Sleep(700 * time.Millisecond)
+		return unix.Kill(pid, unix.SIGCONT)
+	}
+}
+
 func testTerminal(t *testing.T, m machine) {
 	f := m.forbid(t)
 
-	t.Run("ctrl-c", func(t *testing.T) {
-		keyboard, terminal := openTerminal(t)
-		inv := m.run(t, f.policies(enforce))
-		inv.Stdin, inv.SysProcAttr.Setctty = terminal, true
-		checkDeliveredOnce(inv, unix.SIGINT, func() error {
-			_, err := keyboard.WriteString("\x03")
-			return err
+	// A busy machine can keep either process waiting, as stopping it does here.
+	for name, slow := range map[string]func(*invocation) int{
+		"ctrl-c":              nil,
+		"ctrl-c-slow-run":     func(inv *invocation) int { return inv.Process.Pid },
+		"ctrl-c-slow-witness": func(inv *invocation) int { return inv.helper("sl-witness") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			keyboard, terminal := openTerminal(t)
+			inv := m.run(t, f.policies(enforce))
+			inv.Stdin, inv.SysProcAttr.Setctty = terminal, true
+			send := func() error {
+				_, err := keyboard.WriteString("\x03")
+				return err
+			}
+			if slow != nil {
+				send = whileStopped(t, func() int { return slow(inv) }, send)
+			}
+			checkDeliveredOnce(inv, unix.SIGINT, send)
 		})
-	})
+	}
 
 	t.Run("input-and-colour", func(t *testing.T) {
 		keyboard, terminal := openTerminal(t)
