@@ -56,6 +56,7 @@ func (s *shell) switchOffAndOn(meanwhile func()) {
 func (s *shell) wantUnenforcedDowntime(want bool) {
 	s.t.Helper()
 	s.startAgent()
+	s.wantRefused(1) // from the journal alone
 	gaps := gapsOf(s.sync(), "pod", coverage.AgentDown)
 	got := slices.ContainsFunc(gaps, func(g v1alpha1.GapReport) bool { return slices.Contains(g.Unenforced, coverage.Network) })
 	if len(gaps) == 0 || got != want {

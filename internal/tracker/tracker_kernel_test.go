@@ -168,20 +168,13 @@ func TestLostJournalKeepsThePinsUntilTheAPIServerAnswers(t *testing.T) {
 
 func TestPinsOfALaterLayoutHoldUntilTheyAreReplaced(t *testing.T) {
 	n := newNode(t)
-	n.startAgent()
-	n.deny("a", "127.0.0.1:1")
-	s := n.launch("s", true)
-	n.record()
+	s := n.guardedPod()
 	n.stop()
 	must(t, os.Rename(n.pins+"/v4", n.pins+"/v99"))
 	s.wantRefused(1)
 
 	n.pinWarning = "a later release made"
-	n.startAgent()
-	s.wantRefused(1)
-	if gaps := gapsOf(n.sync(), "s", coverage.AgentDown); !slices.ContainsFunc(gaps, func(g v1alpha1.GapReport) bool { return len(g.Unenforced) > 0 }) {
-		t.Errorf("what the pins did cannot be read, and the gaps are %+v", gaps)
-	}
+	s.wantUnenforcedDowntime(true) // what the pins did cannot be read
 	delete(n.policies, "a")
 	n.sync()
 	s.wantRefused()
