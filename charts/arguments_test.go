@@ -11,15 +11,25 @@ import (
 	"testing"
 )
 
+// build returns a folder that holds the named programs.
+func build(t *testing.T, programs ...string) string {
+	t.Helper()
+	bin := t.TempDir()
+	cmd := exec.CommandContext(t.Context(), "go", "build", "-trimpath", "-ldflags=-s -w", "-o", bin)
+	for _, program := range programs {
+		cmd.Args = append(cmd.Args, "../cmd/"+program)
+	}
+	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if _, err := output(cmd); err != nil {
+		t.Fatal(err)
+	}
+	return bin
+}
+
 // With --help a program parses its flags and does no more. The test has the build tag only because
 // it links the programs.
 func TestTheProgramsTakeTheChartsArguments(t *testing.T) {
-	bin := t.TempDir()
-	build := exec.CommandContext(t.Context(), "go", "build", "-trimpath", "-ldflags=-s -w", "-o", bin, "../cmd/sightline", "../cmd/sightline-controller")
-	build.Env = append(os.Environ(), "CGO_ENABLED=0")
-	if _, err := output(build); err != nil {
-		t.Fatal(err)
-	}
+	bin := build(t, "sightline", "sightline-controller")
 	for name, o := range parse(render(t, custom, sensors)) {
 		for _, c := range slices.Concat(o.Spec.Template.Spec.InitContainers, o.Spec.Template.Spec.Containers) {
 			if c.Command[0] == "sh" {

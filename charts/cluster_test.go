@@ -24,7 +24,7 @@ type cluster struct {
 
 // TestRelease takes one release through its life. Each step needs those before it.
 func TestRelease(t *testing.T) {
-	server := apiserver.New(t)
+	server := apiserver.NewWith(t, apiserver.Options{Dir: t.TempDir(), Replicated: true})
 	config := *server.Config
 	config.QPS = -1
 	c := cluster{server, must(kubernetes.NewForConfig(&config))}

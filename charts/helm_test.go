@@ -19,9 +19,10 @@ import (
 )
 
 const (
-	chart  = "./sightline"
-	home   = "sightline-system"
-	custom = "--values=testdata/custom.yaml"
+	chart    = "./sightline"
+	home     = "sightline-system"
+	custom   = "--values=testdata/custom.yaml"
+	withPack = "--set=defaultRules.enabled=true"
 )
 
 func must[T any](value T, err error) T {

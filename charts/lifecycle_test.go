@@ -12,9 +12,6 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-	batchv1 "k8s.io/api/batch/v1"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 const policy = `{apiVersion: sightline.dev/v1alpha1, kind: RuntimePolicy, metadata: {name: kept}}`
@@ -29,7 +26,20 @@ func (c cluster) install(t *testing.T) {
 	if err := os.WriteFile(crd, bytes.ReplaceAll(must(os.ReadFile(crd)), []byte("- rpol\n"), []byte("- earlier\n")), 0o644); err != nil {
 		t.Fatal(err)
 	}
-	notes := c.run(t, "helm install sightline --create-namespace --set=defaultRules.enabled=true", earlier)
+	bin := build(t, "sightline-controller") // first, or the CRDs would be served by the time that it runs
+	tooSoon := c.Command(t.Context(), filepath.Join(bin, "sightline-controller"), "await-rules", "--timeout=1s", "--kubeconfig", c.Kubeconfig, "--namespace", home)
+	if _, err := output(tooSoon); err == nil || !strings.Contains(err.Error(), "it does not list the kind") {
+		t.Errorf("with no CRD, the Job's program says: %v", err)
+	}
+	job, wait := c.helmUntil(t, "sightline-await-rules", "install sightline --create-namespace "+withPack, earlier)
+	if err := c.runJob(t, bin, job); err != nil {
+		t.Fatal(err)
+	}
+	c.endJob(t, job, true)
+	notes, err := wait()
+	if err != nil {
+		t.Fatal(err)
+	}
 	if !strings.Contains(notes, "kubectl -n "+home+" rollout status daemonset/sightline-agent\n") || strings.Contains(notes, "WARNING") {
 		t.Errorf("the notes are:\n%s", notes)
 	}
@@ -56,7 +66,7 @@ func (c cluster) wantShortName(t *testing.T, want string) {
 }
 
 func (c cluster) podSecurity(t *testing.T) {
-	objects := parse(render(t, monitoring))
+	objects := parse(render(t, monitoring, withPack))
 	create := func(workload string) error {
 		pod := podOf(objects[workload], "probe", "")
 		pod.Spec.ServiceAccountName = "sightline-agent" // the hooks' account does not exist yet
@@ -67,7 +77,7 @@ func (c cluster) podSecurity(t *testing.T) {
 
 	c.run(t, label+"restricted")
 	eventually(t, func() error { return refusal(create("DaemonSet/sightline-agent"), "violates PodSecurity") })
-	for _, workload := range []string{"Deployment/sightline-controller", "Deployment/sightline-collector", "Job/sightline-uninstall"} {
+	for _, workload := range []string{"Deployment/sightline-controller", "Deployment/sightline-collector", "Job/sightline-await-rules", "Job/sightline-uninstall"} {
 		if err := create(workload); err != nil {
 			t.Errorf("%s: %v", workload, err)
 		}
@@ -123,17 +133,7 @@ func (c cluster) uninstall(t *testing.T, succeed bool) {
 	}
 	slices.Sort(kept)
 
-	done := make(chan error, 1)
-	go func() {
-		_, err := output(c.Command(t.Context(), "helm", "uninstall", "sightline", "--namespace", home))
-		done <- err
-	}()
-	jobs := c.admin.BatchV1().Jobs(home)
-	var job *batchv1.Job
-	eventually(t, func() (err error) {
-		job, err = jobs.Get(t.Context(), "watch-uninstall", metav1.GetOptions{})
-		return err
-	})
+	job, wait := c.helmUntil(t, "watch-uninstall", "uninstall sightline")
 	if diff := cmp.Diff(slices.Sorted(slices.Values(slices.Concat(kept, hooks))), c.ours(t, rendered)); diff != "" {
 		t.Errorf("while the Job runs (-want +got):\n%s", diff)
 	}
@@ -141,20 +141,9 @@ func (c cluster) uninstall(t *testing.T, succeed bool) {
 		[]string{"update runtimepolicies.sightline.dev/status", "get daemonsets.apps " + home},
 		append(neverAllowed(), "list pods", "deletecollection coveragegaps.sightline.dev", "deletecollection leases.coordination.k8s.io kube-node-lease"))
 
-	now := metav1.Now()
-	job.Status.StartTime = &now
-	ending := []batchv1.JobConditionType{batchv1.JobFailureTarget, batchv1.JobFailed}
-	if succeed {
-		job.Status.CompletionTime, ending = &now, []batchv1.JobConditionType{batchv1.JobSuccessCriteriaMet, batchv1.JobComplete}
-	}
-	for _, condition := range ending {
-		job.Status.Conditions = append(job.Status.Conditions, batchv1.JobCondition{Type: condition, Status: corev1.ConditionTrue})
-	}
-	if _, err := jobs.UpdateStatus(t.Context(), job, metav1.UpdateOptions{}); err != nil {
-		t.Fatal(err)
-	}
-	if err := <-done; (err == nil) != succeed {
-		t.Errorf("the Job is %s, and Helm says: %v", ending[1], err)
+	c.endJob(t, job, succeed)
+	if _, err := wait(); (err == nil) != succeed {
+		t.Errorf("the Job succeeded: %t, and Helm says: %v", succeed, err)
 	}
 	if diff := cmp.Diff(kept, c.ours(t, rendered)); diff != "" {
 		t.Errorf("afterwards (-want +got):\n%s", diff)

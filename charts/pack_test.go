@@ -15,7 +15,7 @@ import (
 func pack(t *testing.T, flags ...string) map[string]*v1alpha1.DetectionRule {
 	t.Helper()
 	rules := map[string]*v1alpha1.DetectionRule{}
-	for document := range strings.SplitSeq(render(t, append(flags, "--set=defaultRules.enabled=true", "-s=templates/default-rules.yaml")...), "---\n") {
+	for document := range strings.SplitSeq(render(t, append(flags, withPack, "-s=templates/default-rules.yaml")...), "---\n") {
 		rule := &v1alpha1.DetectionRule{}
 		if err := yaml.UnmarshalStrict([]byte(document), rule); err != nil {
 			t.Fatal(err)
@@ -28,8 +28,22 @@ func pack(t *testing.T, flags ...string) map[string]*v1alpha1.DetectionRule {
 	return rules
 }
 
+const established = "--api-versions=sightline.dev/v1alpha1/DetectionRule"
+
+func TestOnlyTheReleaseThatBringsThePackAndItsCRDWaits(t *testing.T) {
+	for flags, want := range map[string]bool{
+		withPack:                               true,
+		"":                                     false,
+		withPack + " " + established:           false,
+		withPack + " --set=crds.install=false": false,
+	} {
+		if _, got := parse(render(t, strings.Fields(flags)...))["Job/sightline-await-rules"]; got != want {
+			t.Errorf("%q: there is a Job: %t, want %t", flags, got, want)
+		}
+	}
+}
+
 func TestThePackFollowsItsValues(t *testing.T) {
-	const established = "--api-versions=sightline.dev/v1alpha1/DetectionRule"
 	var names []string
 	for name, rule := range pack(t) {
 		names = append(names, name)

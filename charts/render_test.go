@@ -49,7 +49,7 @@ func TestLint(t *testing.T) {
 }
 
 func TestTheProgramsKnowOurPods(t *testing.T) {
-	manifest := render(t, custom, monitoring)
+	manifest := render(t, custom, monitoring, withPack)
 	var components []string
 	for name, o := range parse(manifest) {
 		if pod := o.Spec.Template; len(pod.Spec.Containers) > 0 {
@@ -60,7 +60,7 @@ func TestTheProgramsKnowOurPods(t *testing.T) {
 		}
 	}
 	slices.Sort(components)
-	if want := []string{heartbeat.AgentComponent, "cleanup", "collector", "controller", "uninstall"}; !slices.Equal(components, want) {
+	if want := []string{heartbeat.AgentComponent, "await-rules", "cleanup", "collector", "controller", "uninstall"}; !slices.Equal(components, want) {
 		t.Errorf("the components are %q, want %q", components, want)
 	}
 }

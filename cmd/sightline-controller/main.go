@@ -44,7 +44,7 @@ func main() {
 	}
 }
 
-// connection holds the flags that both commands have.
+// connection holds the flags that all commands have.
 type connection struct{ kubeconfig, namespace, logLevel string }
 
 func (c *connection) open() (*rest.Config, *slog.Logger, error) {
@@ -139,6 +139,6 @@ func newCommand() *cobra.Command {
 	flags.StringVar(&addresses.Metrics, "metrics-addr", ":9464", "serve Prometheus metrics on this `address`")
 	flags.StringVar(&addresses.Pprof, "pprof-addr", "", "serve /debug/pprof/ on this `address`")
 
-	root.AddCommand(newUninstallCommand(&conn))
+	root.AddCommand(newAwaitCommand(&conn), newUninstallCommand(&conn))
 	return root
 }

@@ -16,7 +16,6 @@ import (
 	"github.com/sightline-runtime/sightline/api/v1alpha1"
 	"github.com/sightline-runtime/sightline/coverage"
 	"github.com/sightline-runtime/sightline/internal/heartbeat"
-	"github.com/sightline-runtime/sightline/internal/instant"
 	"github.com/sightline-runtime/sightline/internal/judge"
 	"github.com/sightline-runtime/sightline/internal/placement"
 )
@@ -59,17 +58,6 @@ func (u Uninstall) Run(ctx context.Context) ([]Uncleaned, error) {
 		return err == nil, err
 	})
 	return uncleaned, errors.Join(waitErr, writeErr)
-}
-
-// poll tries until it is done or the time is up, and returns the last error.
-func poll(ctx context.Context, timeout time.Duration, try func() (done bool, err error)) error {
-	deadline := time.Now().Add(timeout)
-	for wait := 250 * time.Millisecond; ; wait = min(2*wait, 2*time.Second) {
-		if done, err := try(); done || !time.Now().Before(deadline) || ctx.Err() != nil {
-			return err
-		}
-		instant.Sleep(ctx, min(wait, time.Until(deadline)))
-	}
 }
 
 func (u Uninstall) uncleaned(ctx context.Context) ([]Uncleaned, error) {

@@ -160,6 +160,12 @@ resources:
 {{- range .Values.findings.sinks }}{{ if eq .type "reports" }}true{{ end }}{{ end }}
 {{- end }}
 
+{{/* Takes the root context, and is empty unless this release brings both the default rules and their CRD. */}}
+{{- define "sightline.packIsHooks" -}}
+{{- $served := .Capabilities.APIVersions.Has "sightline.dev/v1alpha1/DetectionRule" }}
+{{- if and .Values.defaultRules.enabled .Values.crds.install (not $served) }}true{{ end }}
+{{- end }}
+
 {{/* Takes a duration in h, m and s. */}}
 {{- define "sightline.seconds" -}}
 {{- $seconds := 0 }}

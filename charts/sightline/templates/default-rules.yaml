@@ -4,7 +4,7 @@ hold these. It makes them as hooks, marked as its own, and the next upgrade adop
 */}}
 {{- $pack := .Values.defaultRules }}
 {{- if $pack.enabled }}
-{{- $early := and .Values.crds.install (not (.Capabilities.APIVersions.Has "sightline.dev/v1alpha1/DetectionRule")) }}
+{{- $early := include "sightline.packIsHooks" . }}
 {{- $unknown := $pack.exclude | default list }}
 {{- range $path, $_ := .Files.Glob "rules/*.yaml" }}
 {{- range regexSplit "(?m)^---\\s*$" ($.Files.Get $path) -1 }}

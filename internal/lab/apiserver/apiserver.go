@@ -37,6 +37,8 @@ type Options struct {
 	Network *Network
 	// Detached lets the processes outlive the caller.
 	Detached bool
+	// Replicated makes the server act as one of several, which serves a new CRD only after five seconds.
+	Replicated bool
 }
 
 // Network is a network namespace in which real nodes reach the server.
@@ -66,7 +68,13 @@ type Server struct {
 // New starts a server on loopback that ends with the test.
 func New(tb testing.TB) *Server {
 	tb.Helper()
-	server, err := Start(tb.Context(), Options{Dir: tb.TempDir()})
+	return NewWith(tb, Options{Dir: tb.TempDir()})
+}
+
+// NewWith starts a server that ends with the test.
+func NewWith(tb testing.TB, options Options) *Server {
+	tb.Helper()
+	server, err := Start(tb.Context(), options)
 	if err != nil {
 		tb.Fatal(err)
 	}
@@ -185,6 +193,9 @@ func (s *Server) create(ctx context.Context) error {
 		// These two plugins count on controllers to add an account and to lift a taint.
 		flags = append(flags, "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none",
 			"--disable-admission-plugins=ServiceAccount,TaintNodesByCondition")
+	}
+	if s.options.Replicated {
+		flags = append(flags, "--apiserver-count=2")
 	}
 	flags = append(flags, "--bind-address="+address.String(), "--secure-port="+port)
 
