@@ -149,6 +149,34 @@ annotations:
   helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded,hook-failed
 {{- end }}
 
+{{/*
+The spec of a Job that runs one command of the controller's program, with the controller's values.
+Takes a dict of id (the root context and a component's name), account, container and args.
+*/}}
+{{- define "sightline.controllerJob" -}}
+{{- $root := first .id }}
+{{- $controller := $root.Values.controller -}}
+backoffLimit: 0
+podFailurePolicy:
+  rules:
+    - {action: Ignore, onPodConditions: [{type: DisruptionTarget, status: "True"}]}
+template:
+  metadata: {{- include "sightline.podMetadata" (append .id $controller) | nindent 4 }}
+  spec:
+    {{- include "sightline.podSpec" (list $root $controller) | nindent 4 }}
+    serviceAccountName: {{ include "sightline.name" (list $root .account) }}
+    restartPolicy: Never
+    containers:
+      - name: {{ .container }}
+        {{- include "sightline.containerImage" $root | nindent 8 }}
+        command: [/usr/local/bin/sightline-controller]
+        args: {{- toYaml .args | nindent 10 }}
+        env:
+          {{- include "sightline.env" $controller | nindent 10 }}
+        resources: {{- toYaml $controller.resources | nindent 10 }}
+        securityContext: {{- toYaml $controller.securityContext | nindent 10 }}
+{{- end }}
+
 {{- define "sightline.uninstallResources" -}}
 resources:
   requests: {cpu: 10m, memory: 32Mi}

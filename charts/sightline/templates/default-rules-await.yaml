@@ -4,7 +4,6 @@ waits for no CRD in a template, but it does wait for a Job that is a hook.
 */}}
 {{- if include "sightline.packIsHooks" . }}
 {{- $id := list . "await-rules" }}
-{{- $controller := .Values.controller }}
 apiVersion: batch/v1
 kind: Job
 metadata:
@@ -14,24 +13,5 @@ metadata:
     helm.sh/hook-weight: "-1"
     helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded,hook-failed
     helm.sh/hook-output-log-policy: hook-failed
-spec:
-  backoffLimit: 0
-  podFailurePolicy:
-    rules:
-      - {action: Ignore, onPodConditions: [{type: DisruptionTarget, status: "True"}]}
-  template:
-    metadata: {{- include "sightline.podMetadata" (append $id $controller) | nindent 6 }}
-    spec:
-      {{- include "sightline.podSpec" (list . $controller) | nindent 6 }}
-      serviceAccountName: {{ include "sightline.name" (list . "controller") }}
-      restartPolicy: Never
-      containers:
-        - name: await
-          {{- include "sightline.containerImage" . | nindent 10 }}
-          command: [/usr/local/bin/sightline-controller]
-          args: [await-rules]
-          env:
-            {{- include "sightline.env" $controller | nindent 12 }}
-          resources: {{- toYaml $controller.resources | nindent 12 }}
-          securityContext: {{- toYaml $controller.securityContext | nindent 12 }}
+spec: {{- include "sightline.controllerJob" (dict "id" $id "account" "controller" "container" "await" "args" (list "await-rules")) | nindent 2 }}
 {{- end }}

@@ -43,36 +43,16 @@ spec:
       volumes: {{- include "sightline.stateVolumes" . | nindent 8 }}
 ---
 {{- $id = list . "uninstall" }}
-{{- $controller := .Values.controller }}
+{{- $args := list "uninstall"
+  (print "--cleanup-daemonset=" (include "sightline.name" (list . "cleanup")))
+  (print "--timeout=" .Values.uninstall.timeout) }}
 apiVersion: batch/v1
 kind: Job
 metadata:
   {{- include "sightline.metadata" $id | nindent 2 }}
   {{- include "sightline.uninstallHook" 2 | nindent 2 }}
     helm.sh/hook-output-log-policy: hook-succeeded,hook-failed
-spec:
-  backoffLimit: 0
-  podFailurePolicy:
-    rules:
-      - {action: Ignore, onPodConditions: [{type: DisruptionTarget, status: "True"}]}
-  template:
-    metadata: {{- include "sightline.podMetadata" (append $id $controller) | nindent 6 }}
-    spec:
-      {{- include "sightline.podSpec" (list . $controller) | nindent 6 }}
-      serviceAccountName: {{ include "sightline.name" $id }}
-      restartPolicy: Never
-      containers:
-        - name: uninstall
-          {{- include "sightline.containerImage" . | nindent 10 }}
-          command: [/usr/local/bin/sightline-controller]
-          args:
-            - uninstall
-            - --cleanup-daemonset={{ include "sightline.name" (list . "cleanup") }}
-            - --timeout={{ .Values.uninstall.timeout }}
-          env:
-            {{- include "sightline.env" $controller | nindent 12 }}
-          resources: {{- toYaml $controller.resources | nindent 12 }}
-          securityContext: {{- toYaml $controller.securityContext | nindent 12 }}
+spec: {{- include "sightline.controllerJob" (dict "id" $id "account" "uninstall" "container" "uninstall" "args" $args) | nindent 2 }}
 {{- if .Values.priorityQuota.enabled }}
 ---
 apiVersion: v1
