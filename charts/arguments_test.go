@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
+
+	corev1 "k8s.io/api/core/v1"
 )
 
 // build returns a folder that holds the named programs.
@@ -26,6 +28,13 @@ func build(t *testing.T, programs ...string) string {
 	return bin
 }
 
+// runContainer runs a container's command from a folder of programs, with more arguments after its own.
+func runContainer(t *testing.T, bin string, c corev1.Container, more ...string) error {
+	program := filepath.Join(bin, path.Base(c.Command[0]))
+	_, err := output(exec.CommandContext(t.Context(), program, slices.Concat(c.Command[1:], c.Args, more)...))
+	return err
+}
+
 // With --help a program parses its flags and does no more. The test has the build tag only because
 // it links the programs.
 func TestTheProgramsTakeTheChartsArguments(t *testing.T) {
@@ -35,8 +44,7 @@ func TestTheProgramsTakeTheChartsArguments(t *testing.T) {
 			if c.Command[0] == "sh" {
 				continue // ClamAV's, which the cluster's test runs
 			}
-			program := filepath.Join(bin, path.Base(c.Command[0]))
-			if _, err := output(exec.CommandContext(t.Context(), program, slices.Concat(c.Command[1:], c.Args, []string{"--help"})...)); err != nil {
+			if err := runContainer(t, bin, c, "--help"); err != nil {
 				t.Errorf("%s: %v", name, err)
 			}
 		}

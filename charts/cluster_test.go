@@ -49,11 +49,16 @@ func TestRelease(t *testing.T) {
 	}
 }
 
-// run splits a command line at its spaces, and runs it in the release's namespace.
+// try splits a command line at its spaces, and runs it in the release's namespace.
+func (c cluster) try(t *testing.T, line string, more ...string) (string, error) {
+	words := append(strings.Fields(line), more...)
+	return output(c.Command(t.Context(), words[0], append(words[1:], "--namespace="+home)...))
+}
+
+// run is try for a command that must succeed.
 func (c cluster) run(t *testing.T, line string, more ...string) string {
 	t.Helper()
-	words := append(strings.Fields(line), more...)
-	printed, err := output(c.Command(t.Context(), words[0], append(words[1:], "--namespace="+home)...))
+	printed, err := c.try(t, line, more...)
 	if err != nil {
 		t.Fatal(err)
 	}

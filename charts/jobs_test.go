@@ -4,11 +4,7 @@ package charts
 
 import (
 	"context"
-	"os/exec"
-	"path"
 	"path/filepath"
-	"slices"
-	"strings"
 	"testing"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -28,7 +24,7 @@ func (c cluster) helmUntil(t *testing.T, name, line string, more ...string) (*ba
 	running, end := context.WithCancel(context.Background())
 	go func() {
 		defer end()
-		printed, failure = output(c.Command(t.Context(), "helm", slices.Concat(strings.Fields(line), more, []string{"--namespace=" + home})...))
+		printed, failure = c.try(t, "helm "+line, more...)
 	}()
 	t.Cleanup(func() { <-running.Done() })
 
@@ -53,10 +49,7 @@ func (c cluster) runJob(t *testing.T, bin string, job *batchv1.Job) error {
 	if err := apiserver.WriteKubeconfig(kubeconfig, must(c.AsServiceAccount(t.Context(), home, pod.ServiceAccountName))); err != nil {
 		t.Fatal(err)
 	}
-	container := pod.Containers[0]
-	_, err := output(exec.CommandContext(t.Context(), filepath.Join(bin, path.Base(container.Command[0])),
-		slices.Concat(container.Command[1:], container.Args, []string{"--kubeconfig", kubeconfig, "--namespace", home})...))
-	return err
+	return runContainer(t, bin, pod.Containers[0], "--kubeconfig", kubeconfig, "--namespace", home)
 }
 
 // endJob writes the status that the Job controller would.
